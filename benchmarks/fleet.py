@@ -11,9 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from envprobe.assess.assume import assume
 from envprobe.facts.fingerprint import host_document
 from envprobe.importers.host_file import parse_host, read_host
+from envprobe.whatif.assume import assume
 from tests.harness import spawn_envprobe
 from tests.scenes import write_host, write_model
 from tests.standin.nvml import standin_variables

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from envprobe.assess.difference import compare_hosts
+from envprobe.diff.difference import compare_hosts
 from envprobe.facts.codec import decode, encode
 from envprobe.facts.comparison import Difference
 from envprobe.facts.host import Environment, Host, Topology

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from envprobe.assess.assume import assume
 from envprobe.facts.host import Host
 from envprobe.facts.report import Verdicts
+from envprobe.whatif.assume import assume
 from envprobe.workflow.inputs import Inputs
 from envprobe.workflow.situation import Job, Situation, gather, judge
 

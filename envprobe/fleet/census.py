@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from envprobe.facts.codec import SCHEMA_VERSION
 from envprobe.facts.errors import InputError
 from envprobe.facts.host import Host
-from envprobe.fleet.likeness import Likeness
+from envprobe.fleet.host_key import HostKey
 from envprobe.fleet.sources import entries
 from envprobe.importers.saved import host_in
 from envprobe.support.host_names import natural_order
@@ -49,7 +49,7 @@ class Census(NamedTuple):
         return replace(kind, hostname=member.name, collected_at=member.collected_at, gpus=gpus)
 
 
-def take_census(paths: Iterable[str], likeness: Likeness) -> Census:
+def take_census(paths: Iterable[str], host_key: HostKey) -> Census:
     kinds: dict[bytes, tuple[int, Host]] = {}
     latest: dict[str, Member] = {}
     nameless, skipped, superseded = {}, [], 0
@@ -57,7 +57,7 @@ def take_census(paths: Iterable[str], likeness: Likeness) -> Census:
         try:
             if isinstance(document, InputError):
                 raise document
-            member = _member(source, document, likeness, kinds)
+            member = _member(source, document, host_key, kinds)
         except InputError as error:
             skipped.append(str(error))
             continue
@@ -74,12 +74,12 @@ def take_census(paths: Iterable[str], likeness: Likeness) -> Census:
     return Census(tuple(members), tuple(host for _, host in kinds.values()), tuple(skipped), superseded)
 
 
-def _member(source: str, document: dict[str, Any], likeness: Likeness, kinds: dict[bytes, tuple[int, Host]]) -> Member:
+def _member(source: str, document: dict[str, Any], host_key: HostKey, kinds: dict[bytes, tuple[int, Host]]) -> Member:
     facts = document["host"] if isinstance(document.get("host"), dict) else document
     # `fleet collect` adds the name by which it reached the node.
     name, collected_at = document.get("node") or facts.get("hostname"), facts.get("collected_at")
     try:
-        key = likeness.key(facts)
+        key = host_key.key(facts)
         is_sound = isinstance(name, str | None) and isinstance(collected_at, str | None)
     except (AttributeError, TypeError, ValueError, RecursionError):
         is_sound = False

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from envprobe.assess.difference import compare_hosts
+from envprobe.diff.difference import compare_hosts
 from envprobe.facts.fingerprint import fingerprint
 from envprobe.facts.fleet import Group, Standing
 from envprobe.facts.host import Host

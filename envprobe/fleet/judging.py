@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from envprobe.assess.assume import assume
 from envprobe.facts.errors import InputError
 from envprobe.facts.host import Host
 from envprobe.facts.report import Report
 from envprobe.fleet.census import Census, Member
+from envprobe.whatif.assume import assume
 from envprobe.workflow.situation import Situation, judge
 
 _GIB_BITS = 30

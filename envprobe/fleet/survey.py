@@ -6,16 +6,16 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from envprobe.assess.assume import parse_assumptions
 from envprobe.facts.errors import InputError
 from envprobe.facts.fleet import FleetFinding, FleetHost, FleetReport
 from envprobe.facts.host import Host
 from envprobe.facts.report import SEVERITIES, Report, worst
 from envprobe.fleet.census import Census, Member, take_census
 from envprobe.fleet.grouping import Reports, groups_of
+from envprobe.fleet.host_key import HostKey
 from envprobe.fleet.judging import Judge
-from envprobe.fleet.likeness import Likeness
 from envprobe.launch.config import load_config
+from envprobe.whatif.assume import parse_assumptions
 from envprobe.workflow.inputs import Inputs
 from envprobe.workflow.knowledge import load_matrix
 from envprobe.workflow.launches import planned_launches
@@ -34,7 +34,7 @@ class Fleet(NamedTuple):
 
 def survey_fleet(paths: Sequence[str], inputs: Inputs, stale_hours: float = STALE_HOURS) -> Fleet:
     assumptions, situation = parse_assumptions(inputs.assume), _common_situation(paths, inputs)
-    census = take_census(paths, Likeness(situation, inputs.assume))
+    census = take_census(paths, HostKey(situation, inputs.assume))
     if not census.members:
         raise InputError(census.skipped[0] if census.skipped else f"{', '.join(paths)}: no fingerprint there")
     judge, as_they_are = Judge(census, situation, assumptions), Judge(census, situation, {})

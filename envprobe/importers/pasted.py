@@ -23,7 +23,7 @@ from envprobe.importers.gpus import combined, could_be_same
 from envprobe.importers.missing import what_is_missing
 from envprobe.importers.reading import Reading, found
 from envprobe.importers.sections import Section, sections
-from envprobe.importers.soundness import sound_host
+from envprobe.importers.validate import sound_host
 from envprobe.support.versions import tagged_cuda
 
 # Where two formats state the same fact, the earlier one here is believed.

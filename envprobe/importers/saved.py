@@ -6,7 +6,7 @@ from typing import TypeVar
 from envprobe.facts.codec import SCHEMA_VERSION, check_schema_version, decode, field_types
 from envprobe.facts.errors import InputError
 from envprobe.facts.host import Environment, Host
-from envprobe.importers.soundness import require_few_gpus, sound_host
+from envprobe.importers.validate import require_few_gpus, sound_host
 from envprobe.support.reading import parse_json
 from envprobe.support.secrets import mask_value, mask_variable
 from envprobe.support.versions import normalise_name

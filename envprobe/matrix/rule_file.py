@@ -16,7 +16,7 @@ from envprobe.support.reading import MIB, parse_toml, read_text
 
 # Given a kind ("derived", "check" or "search"), a name and a number of arguments, raises InputError unless `assess`
 # offers that. It is passed in because the matrix does not import its own consumer.
-RequireOffered = Callable[[str, str, int], None]
+RequireRegistered = Callable[[str, str, int], None]
 
 
 @dataclass(frozen=True)
@@ -76,10 +76,10 @@ def read_rule_file(path: str) -> RuleFile:
     return written
 
 
-def compile_rule_file(path: str, require_offered: RequireOffered) -> tuple[Any, ...]:
-    written, compiler = read_rule_file(path), _Compiler(path, require_offered)
+def compile_rule_file(path: str, require_registered: RequireRegistered) -> tuple[Any, ...]:
+    written, compiler = read_rule_file(path), _Compiler(path, require_registered)
     if written.check:
-        compiler.within("check", lambda: require_offered("check", str(written.check), 0))
+        compiler.within("check", lambda: require_registered("check", str(written.check), 0))
     when = compiler.expression("when", written.when)
     rule = Rule(
         written.id,
@@ -132,9 +132,9 @@ def _validate(written: RuleFile, path: str) -> None:
 
 
 class _Compiler:
-    def __init__(self, path: str, require_offered: RequireOffered) -> None:
+    def __init__(self, path: str, require_registered: RequireRegistered) -> None:
         self.path = path
-        self.require_offered = require_offered
+        self.require_registered = require_registered
 
     def within(self, key: str, step: Callable[[], Any]) -> Any:
         try:
@@ -143,7 +143,7 @@ class _Compiler:
             raise InputError(f"{self.path}: {key}: {error}") from error
 
     def require_derived(self, name: str, arity: int) -> None:
-        self.require_offered("derived", name, arity)
+        self.require_registered("derived", name, arity)
 
     def expression(self, key: str, text: str | None) -> Node | None:
         return self.within(key, lambda: compile_expression(text, self.require_derived)) if text else None
@@ -156,7 +156,7 @@ class _Compiler:
 
     def fix(self, key: str, fix: FixEntry) -> tuple[Any, ...]:
         if fix.search:
-            self.within(f"{key}.search", lambda: self.require_offered("search", str(fix.search), 0))
+            self.within(f"{key}.search", lambda: self.require_registered("search", str(fix.search), 0))
         flags, env, assume = (
             {name: self.template(f"{key}.{name}", value) for name, value in changes.items()}
             for changes in (fix.flags, fix.env, fix.assume)

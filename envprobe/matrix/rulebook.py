@@ -25,10 +25,10 @@ def rule_paths(folder: str) -> list[str]:
     return sorted(paths)
 
 
-def load_rules(site_folders: Sequence[str], require_offered: Callable[[str, str, int], None]) -> tuple[Rule, ...]:
+def load_rules(site_folders: Sequence[str], require_registered: Callable[[str, str, int], None]) -> tuple[Rule, ...]:
     rules: dict[str, Rule] = {}
     for folder in dict.fromkeys((SHIPPED, *site_folders)):
-        for path, (_, compiled) in _compiled(folder, require_offered).items():
+        for path, (_, compiled) in _compiled(folder, require_registered).items():
             rule = Rule(*compiled)
             if rule.id in rules:
                 raise InputError(f"{path}: another rule already has the id {rule.id}")
@@ -36,7 +36,7 @@ def load_rules(site_folders: Sequence[str], require_offered: Callable[[str, str,
     return tuple(rules.values())
 
 
-def _compiled(folder: str, require_offered: Callable[[str, str, int], None]) -> dict[str, tuple[Any, Any]]:
+def _compiled(folder: str, require_registered: Callable[[str, str, int], None]) -> dict[str, tuple[Any, Any]]:
     try:
         stamps = file_stamp(rule_paths(folder))
     except OSError as error:
@@ -53,7 +53,7 @@ def _compiled(folder: str, require_offered: Callable[[str, str, int], None]) -> 
         else:
             from envprobe.matrix.rule_file import compile_rule_file
 
-            current[path] = (stamp, compile_rule_file(path, require_offered))
+            current[path] = (stamp, compile_rule_file(path, require_registered))
     if current != earlier:
         remember(key, compiler_stamp, current)
     return current

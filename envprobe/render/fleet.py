@@ -4,7 +4,6 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 
-from envprobe.assess.assume import assumption_words
 from envprobe.facts.fleet import FleetFinding, FleetReport, Group
 from envprobe.facts.report import VERDICTS
 from envprobe.render.comparison import difference_lines, fact_text
@@ -13,6 +12,7 @@ from envprobe.render.report import verdict_label
 from envprobe.render.style import Style
 from envprobe.support.host_names import folded
 from envprobe.support.text import counted, printable
+from envprobe.whatif.assume import assumption_words
 
 _DIFFERENCES_SHOWN, _GROUPS_SHOWN, _NAMES_WIDTH = 6, 20, 80
 _MEANINGS = {"pass": "can run on", "risk": "may fail on", "unknown": "cannot tell for", "fail": "will fail on"}

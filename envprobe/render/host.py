@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from envprobe.assess.assume import assumption_words
 from envprobe.facts.fingerprint import fingerprint
 from envprobe.facts.host import UNLIMITED, Environment, Gpu, Host
 from envprobe.matrix.store import table
 from envprobe.render.style import Style
 from envprobe.render.topology import aligned, network_cards, topology_grid
 from envprobe.support.text import counted, size
+from envprobe.whatif.assume import assumption_words
 
 _LABEL_WIDTH = 11
 DRIVER_FAULTS = {

@@ -1,11 +1,11 @@
 """The text of `check`: the verdict first, then each finding."""
 
-from envprobe.assess.assume import assumption_words
 from envprobe.facts.report import SEVERITIES, Report, Verdicts
 from envprobe.render.findings import finding_lines
 from envprobe.render.memory import memory_lines
 from envprobe.render.style import TONES, Style
 from envprobe.support.text import counted
+from envprobe.whatif.assume import assumption_words
 
 
 def verdicts_text(verdicts: Verdicts, style: Style, *, verbose: bool = False) -> str:

@@ -1,4 +1,4 @@
-"""The plan on the screen, and the workers that keep its verdicts up to date."""
+"""The scenario on the screen, and the workers that keep its verdicts up to date."""
 
 import asyncio
 from collections.abc import Callable
@@ -14,8 +14,8 @@ from envprobe.facts.host import Host
 from envprobe.support.secrets import mask_text
 from envprobe.support.text import printable
 from envprobe.tui.background import in_thread
-from envprobe.workflow.plan import Draft, History, Plan
-from envprobe.workflow.shelf import decides_model
+from envprobe.workflow.model_cache import decides_model
+from envprobe.workflow.scenario import Draft, History, Scenario
 from envprobe.workflow.workbench import Judged, Workbench
 
 if TYPE_CHECKING:
@@ -29,8 +29,8 @@ class Session:
     def __init__(self, bench: Workbench, fleet: "Fleet | None", app: App[Any], on_change: Callable[[], None]) -> None:
         self.bench = bench
         self.fleet = fleet
-        self.history = History(bench.first_plan)
-        # With the plan's assumptions. None until the machine has been probed.
+        self.history = History(bench.first_scenario)
+        # With the scenario's assumptions. None until the machine has been probed.
         self.host: Host | None = None
         # The word at the editor's cursor; None while nothing is being edited.
         self.typing: str | None = None
@@ -41,13 +41,13 @@ class Session:
         self._results: WeakKeyDictionary[Draft, tuple[Host, Judged]] = WeakKeyDictionary()
 
     @property
-    def plan(self) -> Plan:
-        return self.history.plan
+    def scenario(self) -> Scenario:
+        return self.history.scenario
 
     @property
     def current(self) -> Judged | None:
         """The judgement of the selected launch, once it is up to date."""
-        return self._fresh(self.plan.draft)
+        return self._fresh(self.scenario.draft)
 
     def latest(self, draft: Draft) -> Judged | None:
         """Perhaps of the host as it was a moment ago, which is better to show than a blank."""
@@ -55,15 +55,15 @@ class Session:
 
     def unsaved_commands(self) -> list[str]:
         """With their secrets masked."""
-        edited = (self.latest(draft) for draft in self.plan.drafts if draft.is_edited)
+        edited = (self.latest(draft) for draft in self.scenario.drafts if draft.is_edited)
         return [judged.launch.command for judged in edited if judged and judged.launch]
 
-    def change(self, plan: Plan, run: object = None) -> None:
-        self.history.advance(plan, run)
+    def change(self, scenario: Scenario, run: object = None) -> None:
+        self.history.advance(scenario, run)
         self.update()
 
     def select(self, index: int) -> None:
-        if index != self.plan.selected:
+        if index != self.scenario.selected:
             self.history.select(index)
             self.update()
 
@@ -84,10 +84,10 @@ class Session:
         self.probe()
 
     def update(self) -> None:
-        found, assumed = self.bench.host, self.plan.assumed
+        found, assumed = self.bench.host, self.scenario.assumed
         if found is not None and (found is not self._basis[0] or assumed != self._basis[1]):
             try:
-                self.host = self.bench.host_under(self.plan)
+                self.host = self.bench.host_under(self.scenario)
             except InputError:
                 # What was assumed of another host, such as of its eighth GPU. The verdict's place says so.
                 self.host = found
@@ -95,7 +95,7 @@ class Session:
         self._on_change()
         if self.host is not None:
             # Not a coroutine yet: the next keystroke may cancel it before it starts.
-            work: Callable[[], Any] = partial(self._judge, self.plan, self.host)
+            work: Callable[[], Any] = partial(self._judge, self.scenario, self.host)
             self._app.run_worker(work, group="judge", exclusive=True)
 
     async def _probe(self) -> None:
@@ -118,9 +118,11 @@ class Session:
         host, judged = self._results.get(draft, (None, None))
         return judged if host is self.host else None
 
-    async def _judge(self, plan: Plan, host: Host) -> None:
-        others = (replace(plan, selected=index) for index in range(len(plan.drafts)) if index != plan.selected)
-        plans = [plan, *others]
+    async def _judge(self, scenario: Scenario, host: Host) -> None:
+        others = (
+            replace(scenario, selected=index) for index in range(len(scenario.drafts)) if index != scenario.selected
+        )
+        plans = [scenario, *others]
         verdicts = [self._fresh(one.draft) or await self._judge_one(one, host, fixes=False) for one in plans]
         if self.typing is not None:
             await asyncio.sleep(_TYPING_PAUSE)
@@ -128,16 +130,16 @@ class Session:
         if self.bench.host is not self._basis[0]:
             self.update()
 
-    async def _finish(self, plan: Plan, host: Host, judged: Judged) -> None:
+    async def _finish(self, scenario: Scenario, host: Host, judged: Judged) -> None:
         launch = judged.launch
         if launch and judged.is_provisional and not decides_model(self.typing or "", launch):
             await self._read(partial(self.bench.complete, launch))
-            judged = await self._judge_one(plan, host, fixes=False)
-        if not judged.has_fixes and plan.draft is self.plan.draft:
-            await self._judge_one(plan, host, fixes=True)
+            judged = await self._judge_one(scenario, host, fixes=False)
+        if not judged.has_fixes and scenario.draft is self.scenario.draft:
+            await self._judge_one(scenario, host, fixes=True)
 
-    async def _judge_one(self, plan: Plan, host: Host, *, fixes: bool) -> Judged:
-        judged = await in_thread(self.bench.judge, plan, fixes=fixes)
-        self._results[plan.draft] = host, judged
+    async def _judge_one(self, scenario: Scenario, host: Host, *, fixes: bool) -> Judged:
+        judged = await in_thread(self.bench.judge, scenario, fixes=fixes)
+        self._results[scenario.draft] = host, judged
         self._on_change()
         return judged

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from rich.text import Text
 
-from envprobe.assess.assume import assumption_words
-from envprobe.assess.options import Option
 from envprobe.facts.report import Finding, Fix
 from envprobe.render.findings import changed_words
 from envprobe.render.style import TONES
+from envprobe.search.grid import Option
 from envprobe.support.text import printable
+from envprobe.whatif.assume import assumption_words
 
 # Severity never rests on colour alone.
 MARKS = {"fail": "✗", "error": "✗", "risk": "▲", "warning": "▲", "unknown": "?", "pass": "✓", "info": "•"}

@@ -1,1 +1,1 @@
-"""Joins the readers to `assess`, for every front end."""
+"""Joins the readers to the judgement, for every front end."""

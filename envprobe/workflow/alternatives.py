@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from envprobe.assess.options import Option, taken
-from envprobe.assess.outcome import Outcome
 from envprobe.facts.report import Fix, Report
-from envprobe.workflow.plan import Plan
+from envprobe.judge.evaluation import Evaluation
+from envprobe.search.grid import Option, taken
+from envprobe.workflow.scenario import Scenario
 from envprobe.workflow.workbench import Workbench
 
 
@@ -15,8 +15,10 @@ class Alternative(NamedTuple):
     report: Report
 
 
-def alternative(bench: Workbench, plan: Plan, outcome: Outcome, chosen: Iterable[Option]) -> Alternative | None:
-    """`outcome` is that of the plan as it stands. None where the options cannot be written into its command."""
-    fix = taken(chosen, outcome)
-    report = bench.judge(plan.with_fix(fix)).report if fix else None
+def alternative(
+    bench: Workbench, scenario: Scenario, evaluation: Evaluation, chosen: Iterable[Option]
+) -> Alternative | None:
+    """`evaluation` is that of the scenario now. None where the options cannot be written into its command."""
+    fix = taken(chosen, evaluation)
+    report = bench.judge(scenario.with_fix(fix)).report if fix else None
     return Alternative(fix, report) if fix and report else None

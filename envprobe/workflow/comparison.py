@@ -1,6 +1,6 @@
 """Compares two saved hosts, and how the launches fare on each."""
 
-from envprobe.assess.difference import compare_hosts, compare_reports
+from envprobe.diff.difference import compare_hosts, compare_reports
 from envprobe.facts.comparison import Comparison
 from envprobe.facts.errors import InputError
 from envprobe.workflow.hosts import get_host

@@ -2,20 +2,20 @@
 
 import contextlib
 
-from envprobe.assess.assessment import summary_of
-from envprobe.assess.assume import assume, parse_assumptions
-from envprobe.assess.diagnosis import diagnose
-from envprobe.assess.outcome import Outcome
-from envprobe.assess.view import as_seen_by
+from envprobe.explain.diagnosis import diagnose
 from envprobe.facts.errors import InputError
 from envprobe.facts.host import Host
 from envprobe.facts.launch import Launch
 from envprobe.facts.log import Diagnosis, Explanation, Log
+from envprobe.judge.evaluation import Evaluation
+from envprobe.judge.report import summary_of
 from envprobe.launch.command import launch_from_text
 from envprobe.launch.config import load_config
 from envprobe.logs.reader import read_log
 from envprobe.matrix.store import table
 from envprobe.support.versions import parse_version
+from envprobe.whatif.assume import assume, parse_assumptions
+from envprobe.whatif.effective_host import as_seen_by
 from envprobe.workflow.hosts import get_host
 from envprobe.workflow.inputs import Inputs
 from envprobe.workflow.knowledge import load_matrix, with_installed_tables
@@ -40,10 +40,10 @@ def explain(path: str, inputs: Inputs) -> Explanation:
     host = _as_logged(host, log)
     # A log is often another machine's, where the model's path may well exist.
     model = job_for(launch, host, inputs if given else inputs._replace(host=path)).model if launch else None
-    outcome = Outcome(as_seen_by(launch, host), launch, model, matrix)
-    diagnoses = diagnose(log, outcome)
-    summary = summary_of(outcome.neighbours[-1]) if launch else None
-    return Explanation(diagnoses, log.root_exception, summary, _next_steps(log, diagnoses, outcome))
+    evaluation = Evaluation(as_seen_by(launch, host), launch, model, matrix)
+    diagnoses = diagnose(log, evaluation)
+    summary = summary_of(evaluation.neighbours[-1]) if launch else None
+    return Explanation(diagnoses, log.root_exception, summary, _next_steps(log, diagnoses, evaluation))
 
 
 def _given_launch(log: Log, inputs: Inputs) -> Launch | None:
@@ -85,10 +85,10 @@ def _as_logged(host: Host, log: Log) -> Host:
     )
 
 
-def _next_steps(log: Log, diagnoses: tuple[Diagnosis, ...], outcome: Outcome) -> tuple[str, ...]:
+def _next_steps(log: Log, diagnoses: tuple[Diagnosis, ...], evaluation: Evaluation) -> tuple[str, ...]:
     data = table("logs")
     if diagnoses:
-        foreseeable = any(rule.id == diagnoses[0].rule and rule.predicts for rule in outcome.matrix.rules)
+        foreseeable = any(rule.id == diagnoses[0].rule and rule.predicts for rule in evaluation.matrix.rules)
         return (_MORE_FACTS,) if foreseeable and not diagnoses[0].confirmed else ()
     if log.root_exception is not None:
         return ()

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from envprobe.assess.assume import assume, parse_assumptions
 from envprobe.facts.errors import InputError
 from envprobe.facts.host import Host
 from envprobe.facts.launch import Launch
+from envprobe.whatif.assume import assume, parse_assumptions
 from envprobe.workflow.inputs import Inputs
 
 

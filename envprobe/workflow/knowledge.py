@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from envprobe.assess.vocabulary import require_offered
 from envprobe.facts.host import Host
 from envprobe.matrix import releases
 from envprobe.matrix.rule import Matrix
 from envprobe.matrix.rulebook import load_rules
+from envprobe.rules.registry import require_registered
 
 
 def load_matrix(site_folders: Sequence[str] = ()) -> Matrix:
-    return Matrix(load_rules(site_folders, require_offered), releases.matrix_date())
+    return Matrix(load_rules(site_folders, require_registered), releases.matrix_date())
 
 
 def with_installed_tables(matrix: Matrix, host: Host) -> Matrix:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from envprobe.assess.assessment import assess
 from envprobe.facts.host import Host
 from envprobe.facts.launch import Launch
 from envprobe.facts.model import Model
@@ -13,6 +12,7 @@ from envprobe.facts.report import Report, Verdicts, verdict_of, worst
 from envprobe.launch.config import Config, Waiver, load_config
 from envprobe.matrix.rule import Matrix
 from envprobe.model.reader import read_model
+from envprobe.search.assessment import assess
 from envprobe.workflow.hosts import get_host
 from envprobe.workflow.inputs import Inputs
 from envprobe.workflow.knowledge import load_matrix, with_installed_tables

@@ -4,25 +4,26 @@ import functools
 from dataclasses import replace
 from typing import NamedTuple
 
-from envprobe.assess.assessment import if_known, report_of
-from envprobe.assess.assume import assume, parse_assumptions
-from envprobe.assess.derived import memory
-from envprobe.assess.outcome import Outcome
-from envprobe.assess.view import as_seen_by
 from envprobe.facts.errors import InputError
 from envprobe.facts.host import Host
 from envprobe.facts.launch import Launch
 from envprobe.facts.report import Memory, Report
+from envprobe.judge.evaluation import Evaluation
+from envprobe.judge.report import if_known, report_of
 from envprobe.launch.command import launch_from_text
 from envprobe.launch.config import load_config, new_config_path, save_launch
 from envprobe.launch.rewriting import rewritten
 from envprobe.launch.running import running_launches
+from envprobe.search.fixes import fixes_for
+from envprobe.subjects.memory import memory
+from envprobe.whatif.assume import assume, parse_assumptions
+from envprobe.whatif.effective_host import as_seen_by
 from envprobe.workflow.hosts import get_host
 from envprobe.workflow.inputs import Inputs
 from envprobe.workflow.knowledge import load_matrix, with_installed_tables
 from envprobe.workflow.launches import planned_launches, with_processes
-from envprobe.workflow.plan import Draft, Plan
-from envprobe.workflow.shelf import Shelf
+from envprobe.workflow.model_cache import ModelCache
+from envprobe.workflow.scenario import Draft, Scenario
 from envprobe.workflow.situation import with_waivers
 
 
@@ -31,7 +32,7 @@ class Judged(NamedTuple):
 
     hint: str = ""
     launch: Launch | None = None
-    outcome: Outcome | None = None
+    evaluation: Evaluation | None = None
     report: Report | None = None
     memory: tuple[Memory, ...] = ()
     has_fixes: bool = False
@@ -47,9 +48,11 @@ class Workbench:
         self.matrix = load_matrix(inputs.matrix)
         self._launches = planned_launches(inputs, self.config)
         self.host = host if host or inputs.local else get_host(self.inputs)
-        self.first_plan = Plan(tuple(map(Draft.of, self._launches)) or (Draft(),), parse_assumptions(inputs.assume))
+        self.first_scenario = Scenario(
+            tuple(map(Draft.of, self._launches)) or (Draft(),), parse_assumptions(inputs.assume)
+        )
         self._probed_interpreters: set[str | None] = set()
-        self._shelf = Shelf(inputs)
+        self._model_cache = ModelCache(inputs)
         self._running = functools.cache(running_launches)
         self._read = functools.lru_cache(256)(self._launch_of)
 
@@ -68,40 +71,40 @@ class Workbench:
             self.host, self._probed_interpreters = host, {launch.interpreter for launch in launches}
 
     def forget_models(self) -> None:
-        self._shelf = Shelf(self.inputs)
+        self._model_cache = ModelCache(self.inputs)
 
     def require_usable(self) -> None:
         """Raises what `check` would for these inputs."""
-        host = self.host_under(self.first_plan)
+        host = self.host_under(self.first_scenario)
         for launch in self._launches:
-            self._shelf.at_hand(launch, host)
+            self._model_cache.at_hand(launch, host)
 
-    def host_under(self, plan: Plan) -> Host:
-        return assume(self.host or Host(), plan.assumed)
+    def host_under(self, scenario: Scenario) -> Host:
+        return assume(self.host or Host(), scenario.assumed)
 
-    def judge(self, plan: Plan, *, fixes: bool = False) -> Judged:
-        """The plan's selected launch, from what is at hand."""
+    def judge(self, scenario: Scenario, *, fixes: bool = False) -> Judged:
+        """The scenario's selected launch, from what is at hand."""
         try:
-            host, launch = self.host_under(plan), self._read(plan.draft)
-            model = self._shelf.at_hand(launch, host) if launch else None
+            host, launch = self.host_under(scenario), self._read(scenario.draft)
+            model = self._model_cache.at_hand(launch, host) if launch else None
         except InputError as error:
-            origin = plan.draft.original.origin if plan.draft.original else "command line"
+            origin = scenario.draft.original.origin if scenario.draft.original else "command line"
             return Judged(str(error).removeprefix(f"{origin}: "), has_fixes=True)
         is_provisional = False
         if launch is not None:
-            is_provisional = self._is_unprobed(launch) or not self._shelf.is_final(launch)
+            is_provisional = self._is_unprobed(launch) or not self._model_cache.is_final(launch)
             launch = replace(launch, knows_interpreter=False) if self._is_unprobed(launch) else launch
-        outcome = Outcome(as_seen_by(launch, host), launch, model, self.matrix)
-        report = with_waivers(report_of(outcome, fixes=fixes), self.config.waivers)
-        by_gpu = if_known(memory.on_each_gpu, outcome.neighbours[-1]) or ()
-        return Judged("", launch, outcome, report, by_gpu, fixes or not report.findings, is_provisional)
+        evaluation = Evaluation(as_seen_by(launch, host), launch, model, self.matrix)
+        report = with_waivers(report_of(evaluation, fixes_for if fixes else None), self.config.waivers)
+        by_gpu = if_known(memory.on_each_gpu, evaluation.neighbours[-1]) or ()
+        return Judged("", launch, evaluation, report, by_gpu, fixes or not report.findings, is_provisional)
 
     def complete(self, launch: Launch) -> None:
         """Gets what a provisional judgement lacked."""
         if self._is_unprobed(launch):
             self._launches = [*self._launches, launch]
             self.probe()
-        self._shelf.fetch(launch, self.host or Host())
+        self._model_cache.fetch(launch, self.host or Host())
 
     def save(self, draft: Draft, name: str, path: str) -> Draft:
         """The launch as the file now has it."""

@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from envprobe.assess.assume import assume
 from envprobe.audit import webhook
 from envprobe.facts.fingerprint import host_document
 from envprobe.importers.host_file import read_host
+from envprobe.whatif.assume import assume
 from tests.scenes import write_host
 from tests.servers import Receiver
 

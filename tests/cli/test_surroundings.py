@@ -35,19 +35,19 @@ def test_a_stream_that_cannot_be_used(words, redirection, status, message):
     assert (done.returncode, done.stdout, done.stderr) == (status, "", message)
 
 
-@pytest.mark.parametrize("module", ["envprobe.cli.main", "envprobe.assess.outcome"])
+@pytest.mark.parametrize("module", ["envprobe.cli.main", "envprobe.judge.evaluation"])
 def test_ctrl_c_during_an_import(module):
     done = subprocess.run([sys.executable, "-c", INTERRUPTED_IMPORT, module, *FAILING], cwd=ROOT, capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (130, b"", b"")
 
 
 def test_a_home_that_cannot_be_written():
-    outcome = spawn_envprobe(*FAILING, env={"HOME": "/dev/null"}, cwd=ROOT)
-    assert (outcome.status, outcome.err) == (2, "")
+    evaluation = spawn_envprobe(*FAILING, env={"HOME": "/dev/null"}, cwd=ROOT)
+    assert (evaluation.status, evaluation.err) == (2, "")
 
 
 def test_a_user_without_a_home_leaves_nothing_in_the_current_folder(envprobe, monkeypatch, tmp_path):
     monkeypatch.delenv("HOME")
     monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
-    outcome = envprobe("check", "--offline", "--host", ROOT / "examples/host.json", "--", "vllm", "serve", "org/m")
-    assert (outcome.err, list(tmp_path.iterdir())) == ("", [])
+    evaluation = envprobe("check", "--offline", "--host", ROOT / "examples/host.json", "--", "vllm", "serve", "org/m")
+    assert (evaluation.err, list(tmp_path.iterdir())) == ("", [])

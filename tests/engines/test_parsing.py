@@ -7,13 +7,13 @@ from hypothesis import HealthCheck, given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
-from envprobe.assess.arguments.editing import edited_arguments
-from envprobe.assess.assessment import assess
-from envprobe.assess.derived import flags, settings
-from envprobe.assess.outcome import Outcome
-from envprobe.assess.unknown import Unknown
+from envprobe.arguments.editing import edited_arguments
 from envprobe.facts.host import Gpu, Host
+from envprobe.facts.unknown import Unknown
+from envprobe.judge.evaluation import Evaluation
 from envprobe.launch.command import launch_from_text, launch_from_words
+from envprobe.search.assessment import assess
+from envprobe.subjects.command import flags, reading, settings
 from envprobe.workflow.knowledge import load_matrix
 
 MATRIX = load_matrix()
@@ -23,7 +23,7 @@ SGLANG = "python -m sglang.launch_server --model-path m"
 def context_of(command, version=None):
     launch = launch_from_text(command, local=True)
     host = Host(packages={launch.engine: version}, gpus=(Gpu(compute_capability="9.0"),) * 8)
-    return Outcome(host, launch, None, MATRIX).neighbours[-1]
+    return Evaluation(host, launch, None, MATRIX).neighbours[-1]
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,11 @@ def test_an_unknown_value_or_model_hides_no_other_flag():
 )
 def test_editing_leaves_the_rest_as_typed(command, changes, rename, edited):
     Path("c.yaml").write_text("dtype: half\nenforce-eager: true\n")
-    assert edited_arguments(context_of(command), changes, rename) == (edited and tuple(edited.split()))
+    context = context_of(command)
+    grammar, parsed = reading.grammar(context), reading.parsed(context)
+    assert edited_arguments(context.launch.arguments, grammar, parsed, changes, rename) == (
+        edited and tuple(edited.split())
+    )
 
 
 PROGRAMS = ["vllm serve", "python -m sglang.launch_server", "llamafactory-cli api", "accelerate launch", "deepspeed"]

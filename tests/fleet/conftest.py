@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from envprobe.assess.assume import assume
 from envprobe.facts.fingerprint import host_document
 from envprobe.importers.host_file import read_host
+from envprobe.whatif.assume import assume
 from tests.scenes import write_host
 
 

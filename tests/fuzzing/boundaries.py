@@ -6,15 +6,15 @@ import re
 import shlex
 from dataclasses import replace
 
-from envprobe.assess.assessment import assess
-from envprobe.assess.assume import assume
 from envprobe.facts.errors import InputError
 from envprobe.facts.fingerprint import host_document
 from envprobe.facts.model import Model
 from envprobe.importers.saved import host_in
 from envprobe.launch.command import launch_from_text
 from envprobe.matrix.store import table
+from envprobe.search.assessment import assess
 from envprobe.support.numbers import bounded_int
+from envprobe.whatif.assume import assume
 from envprobe.workflow.knowledge import load_matrix
 from tests.fuzzing.mutations import damaged_command, damaged_config, damaged_host, facts_of
 from tests.rules.examples import build, with_fields

@@ -136,6 +136,8 @@ def facts_of(value, prefix=""):
 @functools.cache
 def known_words(pattern):
     """The names of this form that rules and checks quote: the flags, keys and variables that matter."""
-    paths = [*ROOT.glob("envprobe/assess/**/*.py"), *ROOT.glob("matrix/[!r]*.toml")]
+    judging = ("arguments", "structure", "rules", "subjects", "engines", "checks", "whatif", "judge", "search")
+    paths = [path for package in judging for path in ROOT.glob(f"envprobe/{package}/**/*.py")]
+    paths += ROOT.glob("matrix/[!r]*.toml")
     paths += [*ROOT.glob("matrix/rules/*/*.toml"), *ROOT.glob("matrix/engines/*.toml")]
     return sorted({word for path in paths for word in re.findall(f'"({pattern})"', path.read_text())})

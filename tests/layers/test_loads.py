@@ -2,10 +2,10 @@
 
 import pytest
 
-from envprobe.assess.derived import layers
-from envprobe.assess.layers.described import plain
-from envprobe.assess.unknown import Unknown
+from envprobe.facts.unknown import Unknown
 from envprobe.matrix.store import table
+from envprobe.subjects.sharding import layers
+from envprobe.subjects.sharding.described import plain
 from tests.layers.sample import context_for, model_like
 
 LATENT = {

@@ -2,9 +2,9 @@
 
 import pytest
 
-from envprobe.assess.layers.described import description
-from envprobe.assess.unknown import Unknown
 from envprobe.facts.model import Tensor
+from envprobe.facts.unknown import Unknown
+from envprobe.subjects.sharding.described import description
 from tests.layers.sample import context_for, model_like
 
 AWQ = {"quant_method": "awq", "bits": 4, "group_size": 128}

@@ -2,10 +2,10 @@
 
 import pytest
 
-from envprobe.assess.derived import model
-from envprobe.assess.outcome import Outcome
-from envprobe.assess.unknown import Unknown
+from envprobe.facts.unknown import Unknown
+from envprobe.judge.evaluation import Evaluation
 from envprobe.matrix.rule_file import Example
+from envprobe.subjects.checkpoint import model
 from envprobe.workflow.knowledge import load_matrix
 from tests.rules.examples import build
 
@@ -16,7 +16,7 @@ YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 
 def context(vllm=None, command="vllm serve example/model", gpu=None, like=None, **config):
     assume = {"packages.vllm": vllm} if vllm else {}
     example = Example(fires=False, command=command, gpu=gpu, assume=assume, like=like, config=config)
-    return Outcome(*build(example), load_matrix()).neighbours[0]
+    return Evaluation(*build(example), load_matrix()).neighbours[0]
 
 
 @pytest.mark.parametrize(

@@ -5,16 +5,16 @@ import json
 import os
 from dataclasses import replace
 
-from envprobe.assess.assume import assume
-from envprobe.assess.fixes.searches import nearest_match
-from envprobe.assess.installing import matching_versions, requirements
 from envprobe.facts.codec import decode, field_types
 from envprobe.facts.host import Cpu, Driver, Gpu, Host, Python, System, Topology
 from envprobe.facts.model import Model, Tensor
 from envprobe.launch.command import launch_from_text
 from envprobe.matrix import hardware, releases
 from envprobe.matrix.store import table
+from envprobe.search.candidates import nearest_match
+from envprobe.subjects.packages.requirements import matching_versions, requirements
 from envprobe.support.reading import parse_toml, read_text
+from envprobe.whatif.assume import assume
 from tests.harness import ROOT
 
 GIB = 2**30

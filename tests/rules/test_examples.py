@@ -5,11 +5,12 @@ import re
 
 import pytest
 
-from envprobe.assess.assessment import finding_of
-from envprobe.assess.outcome import Fired, Outcome
-from envprobe.assess.view import as_seen_by
+from envprobe.judge.evaluation import Evaluation, Fired
+from envprobe.judge.report import finding_of
 from envprobe.matrix.rule_file import read_rule_file
 from envprobe.matrix.rulebook import SHIPPED, rule_paths
+from envprobe.search.fixes import fixes_for
+from envprobe.whatif.effective_host import as_seen_by
 from envprobe.workflow.knowledge import load_matrix
 from tests.rules.examples import build
 
@@ -46,9 +47,9 @@ def test_example(rule_id, example, matrix, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rule = next(rule for rule in matrix.rules if rule.id == rule_id)
     host, launch, model = build(example)
-    outcome = Outcome(as_seen_by(launch, host), launch, model, matrix)
-    result = outcome.result(rule)
+    evaluation = Evaluation(as_seen_by(launch, host), launch, model, matrix)
+    result = evaluation.result(rule)
     got = result.severity if isinstance(result, Fired) else result and "unchecked"
     assert got == {True: rule.severity, False: None}.get(example.fires, example.fires), result
     if isinstance(result, Fired):
-        assert finding_of(result, outcome).detail
+        assert finding_of(result, fixes_for(result, evaluation)).detail

@@ -49,7 +49,7 @@ class Operator:
 
     @property
     def command(self):
-        return self.app.session.plan.draft.text
+        return self.app.session.scenario.draft.text
 
     async def settle(self):
         """Until no worker runs, and what they did has been handled."""

@@ -8,7 +8,6 @@ from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
-from envprobe.assess.assume import assumption_words
 from envprobe.facts.errors import InputError
 from envprobe.facts.launch import Launch
 from envprobe.launch.rewriting import surroundings
@@ -19,6 +18,7 @@ from envprobe.tui.dialogs.dialog import Dialog
 from envprobe.tui.session import Session
 from envprobe.tui.text import plain
 from envprobe.tui.widgets.field import Field
+from envprobe.whatif.assume import assumption_words
 
 
 class SaveDialog(Dialog):
@@ -64,12 +64,12 @@ class SaveDialog(Dialog):
             return
         session, (name, path) = self._session, self._typed()
         try:
-            saved = session.bench.save(session.plan.draft, name, path or session.bench.save_path)
+            saved = session.bench.save(session.scenario.draft, name, path or session.bench.save_path)
         except InputError as error:
             self.query_one("#notes", Static).update(plain(f"✗ {mask_text(str(error))}", "red"))
             return
         self.dismiss()
-        session.change(session.plan.with_draft(saved))
+        session.change(session.scenario.with_draft(saved))
         self.notify(printable(f"Saved {name} to {path or session.bench.save_path}."), markup=False)
 
     def _typed(self) -> tuple[str, str]:

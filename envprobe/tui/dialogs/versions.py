@@ -10,9 +10,9 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.widgets import Static
 
-from envprobe.assess.options import Option, drivers, engine_releases, index_now, options, taken
-from envprobe.assess.outcome import Outcome
+from envprobe.judge.evaluation import Evaluation
 from envprobe.render.report import headline
+from envprobe.search.grid import Option, drivers, engine_releases, index_now, options, taken
 from envprobe.tui.background import in_thread
 from envprobe.tui.blocks import Hanging
 from envprobe.tui.dialogs.dialog import Dialog
@@ -27,12 +27,12 @@ _FINDINGS_SHOWN = 3
 class VersionsDialog(Dialog):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("left,right", "app.focus_next", show=False, priority=True)]
 
-    def __init__(self, session: Session, outcome: Outcome) -> None:
+    def __init__(self, session: Session, evaluation: Evaluation) -> None:
         super().__init__()
-        self._session, self._outcome = session, outcome
+        self._session, self._outcome = session, evaluation
         axes = {"engine": engine_releases, "driver": drivers}
-        self._options = {name: found[::-1] for name, axis in axes.items() if (found := options(axis, outcome))}
-        engine = (outcome.launch and outcome.launch.engine) or "engine"
+        self._options = {name: found[::-1] for name, axis in axes.items() if (found := options(axis, evaluation))}
+        engine = (evaluation.launch and evaluation.launch.engine) or "engine"
         # Kept, since a verdict can come in while the dialog is being taken down, when a query would find nothing.
         self._listings = {name: Listing(engine if name == "engine" else name, name) for name in self._options}
         self._why = Static(id="why")
@@ -57,12 +57,14 @@ class VersionsDialog(Dialog):
 
     @work
     async def _judge_all(self) -> None:
-        bench, plan = self._session.bench, self._session.plan
+        bench, scenario = self._session.bench, self._session.scenario
         waiting = [(name, at) for name, axis in self._options.items() for at in range(len(axis))]
         while waiting:
             name, at = min(waiting, key=lambda it: abs(it[1] - (self._listings[it[0]].highlighted or 0)))
             waiting.remove((name, at))
-            self._judged[name, at] = await in_thread(alternative, bench, plan, self._outcome, [self._options[name][at]])
+            self._judged[name, at] = await in_thread(
+                alternative, bench, scenario, self._outcome, [self._options[name][at]]
+            )
             self._list(name)
             self._explain()
 
@@ -89,7 +91,7 @@ class VersionsDialog(Dialog):
         fix = taken([self._options[event.option_list.id or ""][event.option_index]], self._outcome)
         self.dismiss()
         if fix is not None:
-            self._session.change(self._session.plan.with_fix(fix))
+            self._session.change(self._session.scenario.with_fix(fix))
 
 
 def _row(option: Option, found: Alternative | None) -> Sequence[Text]:

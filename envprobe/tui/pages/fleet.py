@@ -77,7 +77,7 @@ class FleetPage(Page):
 
     def draw(self) -> None:
         self._findings, rows = [], []
-        for index, draft in enumerate(self.session.plan.drafts):
+        for index, draft in enumerate(self.session.scenario.drafts):
             judged = self.session.latest(draft)
             report = judged.report if judged else None
             for finding in report.findings if report else ():
@@ -97,7 +97,7 @@ class FleetPage(Page):
             panel.show(None, Judged())
             return
         index, finding = self._findings[at]
-        panel.show(finding, self.session.latest(self.session.plan.drafts[index]) or Judged())
+        panel.show(finding, self.session.latest(self.session.scenario.drafts[index]) or Judged())
         self.session.select(index)
 
     def on_descendant_focus(self) -> None:

@@ -8,8 +8,8 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 
-from envprobe.assess.options import context_lengths, engine_releases, options, splits
 from envprobe.render.report import headline
+from envprobe.search.grid import context_lengths, engine_releases, options, splits
 from envprobe.tui.blocks import Hanging, Stack
 from envprobe.tui.pages.page import Page
 from envprobe.tui.text import WAITING, finding_badge, joined, line, plain, steps_of, verdict_badge
@@ -45,7 +45,7 @@ class GridPage(Page):
 
     def draw(self) -> None:
         judged = self.session.current
-        basis = (self.session.plan.draft, self.session.host, judged and judged.is_provisional)
+        basis = (self.session.scenario.draft, self.session.host, judged and judged.is_provisional)
         if judged is not None and basis != self._basis:
             self._basis = basis
             self._lay_out(judged)
@@ -58,14 +58,14 @@ class GridPage(Page):
         self._explain()
 
     def _lay_out(self, judged: Judged) -> None:
-        outcome, launch = judged.outcome, judged.report.launch if judged.report else None
+        evaluation, launch = judged.evaluation, judged.report.launch if judged.report else None
         for grid, axis in zip(self._grids, _AXES.values(), strict=True):
-            if outcome is None or launch is None:
+            if evaluation is None or launch is None:
                 grid.rows = []
                 continue
             grid.border_title = line(f"{launch.name}: TP × PP by {grid.name}")
-            judge = partial(alternative, self.session.bench, self.session.plan, outcome)
-            grid.lay_out(options(splits, outcome), options(axis, outcome), judge)
+            judge = partial(alternative, self.session.bench, self.session.scenario, evaluation)
+            grid.lay_out(options(splits, evaluation), options(axis, evaluation), judge)
 
     def _usable(self) -> list[OptionGrid]:
         return [grid for grid in self._grids if grid.rows and grid.columns]
@@ -87,14 +87,14 @@ class GridPage(Page):
         row, column = grid.cursor
         reason.border_title = line(f"{grid.rows[row].label}, {grid.name} {grid.columns[column].label}")
         otherwise = "This cannot be written into the command." if grid.cursor in grid.cells else WAITING
-        reason.show(_reason(found, self.session.plan.draft.text) if found else plain(otherwise, "dim"))
+        reason.show(_reason(found, self.session.scenario.draft.text) if found else plain(otherwise, "dim"))
 
     async def action_take(self) -> None:
         found = self._active.cells.get(self._active.cursor)
         if found is not None and self._usable():
-            plan = self.session.plan.with_fix(found.fix)
+            scenario = self.session.scenario.with_fix(found.fix)
             await self.run_action("app.open('what-if')")
-            self.session.change(plan)
+            self.session.change(scenario)
 
     def action_turn(self) -> None:
         self._active = next((grid for grid in self._usable() if grid is not self._active), self._active)

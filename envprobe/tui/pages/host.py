@@ -48,7 +48,7 @@ class HostPage(SearchPage):
             self.session.probe()
 
     def draw(self) -> None:
-        host, judged = self.session.host, self.session.latest(self.session.plan.draft)
+        host, judged = self.session.host, self.session.latest(self.session.scenario.draft)
         launch = judged.report.launch if judged and judged.report else None
         topology = TopologyMap(host, (launch and launch.gpus) or ()) if host and host.gpus else None
         self.query_one("#topology", Panel).show(topology)

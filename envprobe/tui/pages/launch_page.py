@@ -37,21 +37,21 @@ class LaunchPage(Page):
         elif not (fix.command or fix.assume):
             self.notify("That is advice, with no change to try.")
         else:
-            self.session.change(self.session.plan.with_fix(fix))
+            self.session.change(self.session.scenario.with_fix(fix))
             self.query_one(ReportView).scroll_home(animate=False)
 
     async def action_new(self, command: str = "") -> None:
-        self.session.change(self.session.plan.with_new(command))
+        self.session.change(self.session.scenario.with_new(command))
         await self.run_action("app.edit")
 
     def action_remove(self) -> None:
-        self.session.change(self.session.plan.without_selected())
+        self.session.change(self.session.scenario.without_selected())
 
     def action_copy(self) -> None:
-        if self.session.plan.draft.is_blank:
+        if self.session.scenario.draft.is_blank:
             self.notify("There is no command to copy yet.")
             return
-        self.app.copy_to_clipboard(printable(self.session.plan.draft.text.strip()))
+        self.app.copy_to_clipboard(printable(self.session.scenario.draft.text.strip()))
         self.notify("Sent the command to the terminal's clipboard.")
 
     def action_save(self) -> None:
@@ -67,8 +67,8 @@ class LaunchPage(Page):
         from envprobe.tui.dialogs.versions import VersionsDialog
 
         judged = self.session.current
-        if judged and judged.outcome:
-            self.app.push_screen(VersionsDialog(self.session, judged.outcome))
+        if judged and judged.evaluation:
+            self.app.push_screen(VersionsDialog(self.session, judged.evaluation))
         else:
             self.notify("There is no verdict to compare with yet.")
 

@@ -10,7 +10,7 @@ from envprobe.tui.text import WAITING, line, plain, verdict_badge
 from envprobe.tui.widgets.invitation import Invitation
 from envprobe.tui.widgets.listing import Listing
 from envprobe.tui.widgets.report_view import ReportView
-from envprobe.workflow.plan import Draft
+from envprobe.workflow.scenario import Draft
 
 _WELCOME = "No launch is planned. Press n and type or paste a command: the verdict follows as you type."
 
@@ -24,16 +24,16 @@ class LaunchesPage(LaunchPage):
         yield ReportView(stands_alone=True)
 
     def draw(self) -> None:
-        plan, view = self.session.plan, self.query_one(ReportView)
-        is_empty = all(draft.is_blank and not draft.original for draft in plan.drafts)
+        scenario, view = self.session.scenario, self.query_one(ReportView)
+        is_empty = all(draft.is_blank and not draft.original for draft in scenario.drafts)
         self.query_one(Invitation).show(self.session.host, wanted=is_empty)
         launches = self.query_one("#launches", Listing)
         launches.display = not is_empty
-        launches.show([self._row(draft) for draft in plan.drafts], plan.selected)
-        judged = self.session.latest(plan.draft)
+        launches.show([self._row(draft) for draft in scenario.drafts], scenario.selected)
+        judged = self.session.latest(scenario.draft)
         view.set_class(judged is None, "-stale")
         if judged is not None:
-            view.show(plan.draft, judged, wide=self.wide)
+            view.show(scenario.draft, judged, wide=self.wide)
 
     def _row(self, draft: Draft) -> tuple[Text, ...]:
         judged = self.session.latest(draft)

@@ -9,8 +9,8 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container, VerticalScroll
 
-from envprobe.assess.standing import STANDINGS, Standing, standing
 from envprobe.facts.report import SEVERITIES, Report
+from envprobe.judge.rule_status import RULE_STATUSES, RuleStatus, rule_status
 from envprobe.matrix.rule import Rule
 from envprobe.render.rules import rule_text
 from envprobe.render.style import TONES, Style
@@ -36,7 +36,7 @@ class MatrixPage(SearchPage):
     _judged: Judged | None = None
 
     def compose_body(self) -> ComposeResult:
-        self._standings: dict[str, Standing] = {}
+        self._statuses: dict[str, RuleStatus] = {}
         self._shown: list[Rule] = []
         yield PageField("Search", "search", placeholder="words of an id, title, category or explanation")
         with Container(id="rule-area"):
@@ -47,8 +47,10 @@ class MatrixPage(SearchPage):
     def draw(self) -> None:
         judged = self.session.current
         if judged is not self._judged or not self._shown:
-            self._judged, outcome = judged, judged.outcome if judged else None
-            self._standings = {rule.id: standing(rule, outcome) for rule in outcome.matrix.rules} if outcome else {}
+            self._judged, evaluation = judged, judged.evaluation if judged else None
+            self._statuses = (
+                {rule.id: rule_status(rule, evaluation) for rule in evaluation.matrix.rules} if evaluation else {}
+            )
             self._search()
 
     def action_toggle_here(self) -> None:
@@ -65,8 +67,8 @@ class MatrixPage(SearchPage):
         self._shown = [
             rule
             for rule in sorted(matrix.rules, key=self._order)
-            if (self._standings.get(rule.id) in _APPLYING or not self._only_here)
-            and field.matches(rule.id, rule.title, rule.category, rule.explanation, self._standings.get(rule.id, ""))
+            if (self._statuses.get(rule.id) in _APPLYING or not self._only_here)
+            and field.matches(rule.id, rule.title, rule.category, rule.explanation, self._statuses.get(rule.id, ""))
         ]
         listing.show([self._row(rule) for rule in self._shown], 0 if field.has_focus else None)
         launch = self._report.launch if self._report else None
@@ -75,11 +77,11 @@ class MatrixPage(SearchPage):
         self._describe()
 
     def _order(self, rule: Rule) -> tuple[int, int, str, str]:
-        here = self._standings.get(rule.id, "clear")
-        return STANDINGS.index(here), SEVERITIES.index(rule.severity) * (here == "fires"), rule.category, rule.id
+        here = self._statuses.get(rule.id, "clear")
+        return RULE_STATUSES.index(here), SEVERITIES.index(rule.severity) * (here == "fires"), rule.category, rule.id
 
     def _row(self, rule: Rule) -> tuple[Text, ...]:
-        here = self._standings.get(rule.id)
+        here = self._statuses.get(rule.id)
         fired = next(
             (it.severity for it in (self._report.findings if self._report else ()) if it.rule == rule.id), None
         )

@@ -8,7 +8,6 @@ from textual import on
 from textual.app import ComposeResult
 from textual.events import DescendantBlur, DescendantFocus
 
-from envprobe.assess.assume import assumption_words, parse_assumptions
 from envprobe.facts.errors import InputError
 from envprobe.render.report import headline
 from envprobe.support.text import printable
@@ -19,7 +18,8 @@ from envprobe.tui.widgets.field import Field, PageField
 from envprobe.tui.widgets.invitation import Invitation
 from envprobe.tui.widgets.panel import Panel
 from envprobe.tui.widgets.report_view import ReportView
-from envprobe.workflow.shelf import decides_model
+from envprobe.whatif.assume import assumption_words, parse_assumptions
+from envprobe.workflow.model_cache import decides_model
 from envprobe.workflow.workbench import Judged
 
 
@@ -36,7 +36,7 @@ class WhatIfPage(LaunchPage):
         yield ReportView(stands_alone=False)
 
     def edit(self) -> None:
-        self.query_one(Editor).show(self.session.plan.draft.text)
+        self.query_one(Editor).show(self.session.scenario.draft.text)
         self.set_focus(self.query_one(Editor))
 
     def assume(self, words: str) -> None:
@@ -47,7 +47,7 @@ class WhatIfPage(LaunchPage):
         field.cursor_position = len(field.value)
 
     def draw(self) -> None:
-        draft, editor, field = self.session.plan.draft, self.query_one(Editor), self.query_one(Field)
+        draft, editor, field = self.session.scenario.draft, self.query_one(Editor), self.query_one(Field)
         if self.focused is not editor:
             editor.show(draft.text)
         original = draft.original
@@ -68,7 +68,7 @@ class WhatIfPage(LaunchPage):
                 view.show(draft, judged, wide=self.wide)
 
     def _assumed_text(self) -> str:
-        return printable(shlex.join(assumption_words(self.session.plan.assumed)))
+        return printable(shlex.join(assumption_words(self.session.scenario.assumed)))
 
     def _verdict(self, judged: Judged) -> Text:
         report, launch = judged.report, judged.launch
@@ -96,20 +96,20 @@ class WhatIfPage(LaunchPage):
     def _command_typed(self) -> None:
         editor = self.query_one(Editor)
         self.session.typing = editor.word_at_cursor if self.focused is editor else None
-        self.session.change(self.session.plan.with_text(editor.text), self._stay)
+        self.session.change(self.session.scenario.with_text(editor.text), self._stay)
 
     @on(Field.Changed)
     def _assumptions_typed(self, event: Field.Changed) -> None:
         if self.focused is not event.input:
             return
         try:
-            plan = replace(self.session.plan, assumed=parse_assumptions(shlex.split(event.value)))
-            self.session.bench.host_under(plan)
+            scenario = replace(self.session.scenario, assumed=parse_assumptions(shlex.split(event.value)))
+            self.session.bench.host_under(scenario)
         except (InputError, ValueError) as error:
             event.input.border_subtitle = line(str(error).removeprefix("--assume "), "yellow")
         else:
             event.input.border_subtitle = ""
-            self.session.change(plan, self._stay)
+            self.session.change(scenario, self._stay)
 
     @on(DescendantFocus)
     @on(DescendantBlur)

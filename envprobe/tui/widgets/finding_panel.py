@@ -57,7 +57,7 @@ class FindingPanel(VerticalGroup):
             fixes.set_options(map(LaidOut, texts))
             fixes.highlighted = 0 if finding.fixes else None
         sources = self.query_one("#sources", Block)
-        rules = judged.outcome.matrix.rules if judged.outcome else ()
+        rules = judged.evaluation.matrix.rules if judged.evaluation else ()
         explanations = (rule.explanation for rule in rules if rule.id == finding.rule)
         rows = [(plain("Why", "dim"), line(why)) for why in explanations if why != finding.detail]
         sources.show(Hanging([*rows, *((plain("See", "dim"), _link(source)) for source in finding.sources)]))

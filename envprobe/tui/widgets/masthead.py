@@ -8,12 +8,12 @@ from textual.app import ComposeResult
 from textual.containers import HorizontalGroup, VerticalGroup
 from textual.widgets import Static
 
-from envprobe.assess.assume import assumption_words
 from envprobe.facts.host import Host
 from envprobe.matrix.store import table
 from envprobe.render.host import DRIVER_FAULTS
 from envprobe.tui.blocks import Hanging
 from envprobe.tui.text import WAITING, joined, line, plain
+from envprobe.whatif.assume import assumption_words
 
 _BRAND = plain("envprobe", "bold blue")
 _ALWAYS_SHOWN = 3

@@ -13,7 +13,7 @@ from textual.geometry import Size
 from textual.message import Message
 from textual.widget import Widget
 
-from envprobe.assess.options import Option, index_now
+from envprobe.search.grid import Option, index_now
 from envprobe.tui.background import in_thread
 from envprobe.tui.text import NOW, level_badge, option_label, plain
 from envprobe.workflow.alternatives import Alternative

@@ -15,7 +15,7 @@ from envprobe.tui.widgets.listing import Listing
 from envprobe.tui.widgets.memory_bars import MemoryBars
 from envprobe.tui.widgets.panel import Panel
 from envprobe.tui.widgets.topology_map import TopologyMap
-from envprobe.workflow.plan import Draft
+from envprobe.workflow.scenario import Draft
 from envprobe.workflow.workbench import Judged
 
 
@@ -103,8 +103,8 @@ def _summary(report: Report, says_pass: bool) -> RenderableType | None:
 
 
 def _gpus(judged: Judged) -> RenderableType | None:
-    launch, outcome = judged.report.launch if judged.report else None, judged.outcome
-    return TopologyMap(outcome.host, launch.gpus or ()) if launch and outcome and outcome.host.gpus else None
+    launch, evaluation = judged.report.launch if judged.report else None, judged.evaluation
+    return TopologyMap(evaluation.host, launch.gpus or ()) if launch and evaluation and evaluation.host.gpus else None
 
 
 def _command(report: Report) -> RenderableType | None:

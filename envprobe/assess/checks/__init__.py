@@ -1,1 +1,0 @@
-"""Arithmetic for rules. `check = "name.function"` in a rule is the `@check` function in `name.py` here."""

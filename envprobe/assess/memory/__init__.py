@@ -1,1 +1,0 @@
-"""The engines' own sums for GPU memory, as ranges."""

@@ -1,0 +1,1 @@
+"""Faults in a launch's words and variables."""

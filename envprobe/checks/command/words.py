@@ -1,0 +1,150 @@
+"""Faults in the shape of a command: its loose words, repeats, model and files."""
+
+from functools import partial
+
+from envprobe.arguments.parsed import Parsed, Word
+from envprobe.facts.unknown import Unknown
+from envprobe.rules.context import Context
+from envprobe.rules.result import Change, Result
+from envprobe.subjects.command import reading
+from envprobe.subjects.command.release_names import exactly_parsed, joined, subject
+from envprobe.support.text import counted
+
+
+def stray_words(context: Context) -> Result | None:
+    parsed = exactly_parsed(context)
+    strays = _strays(context, parsed)
+    if not strays:
+        return None
+    detail = f"{subject(context)} does not expect {', '.join(repr(word.text) for word in strays[:6])}."
+    advice = "Remove the word, or give it with the flag that it belongs to"
+    return Result(detail, changes=lambda: joined((_without(context, parsed, word) for word in strays), advice))
+
+
+def _strays(context: Context, parsed: Parsed) -> list[Word]:
+    habits, words = reading.grammar(context).habits, list(parsed.positionals)
+    model_is_flag = any(use.typed == "--model" and not use.file for use in parsed.uses)
+    if "positional-model" in habits and not (model_is_flag and "model-flag-moves" in habits):
+        allowed = [word for word in words if word.source == 0 or "positional-first" not in habits]
+        # argparse takes the first, but where that is a switch's "true" the user meant another.
+        model = next((word for word in allowed if word.text == context.launch.model), allowed[0] if allowed else None)
+        words = [word for word in words if word is not model]
+    # An unresolved word may be empty, or a flag.
+    return [word for word in words if word.known and not (parsed.blind_spot and _follows_unknown(parsed, word))]
+
+
+def _follows_unknown(parsed: Parsed, word: Word) -> bool:
+    return any(
+        not each.known and isinstance(each.source, int) and each.source + 1 == word.source
+        for each in parsed.positionals
+    )
+
+
+def _without(context: Context, parsed: Parsed, word: Word) -> Change | None:
+    text, grammar = word.text, reading.grammar(context)
+    before = next(
+        (use for use in parsed.uses if isinstance(word.source, int) and use.words[-1].source == word.source - 1), None
+    )
+    name, _, value = text.replace("\u2013", "--").replace("\u2014", "--").strip().partition(" ")
+    if name.startswith("-") and grammar.flag(name) and " " not in value.strip():
+        return Change(f"Write {name} {value} as separate, plain words", {text: False, name: value.strip() or True})
+    if before and before.flag and before.flag.takes == "0" and text.lower() in ("false", "0"):
+        negation = dict.fromkeys(before.flag.negations[:1], True)
+        return Change(
+            f"Drop {before.typed} {text}" + "".join(f" for {each}" for each in negation),
+            {text: False, before.typed: False, **negation},
+        )
+    if text == context.launch.model:
+        return Change("Give the model with its flag", {text: False, context.engine_data["syntax"]["model_flag"]: text})
+    harmless = not text.strip() or text.lower() in ("true", "1", "serve", "vllm", "\\")
+    return Change(f"Drop the word {text!r}", {text: False}) if harmless else None
+
+
+def repeated(context: Context) -> Result | None:
+    sentences, changes = [], []
+    parsed, accumulating = reading.parsed(context), context.engine_data["syntax"].get("accumulating", ())
+    for key in parsed.values:
+        uses = [use for use in parsed.uses_of(key) if not use.file and not use.path and use.flag]
+        if len(uses) > 1 and key not in accumulating:
+            last = uses[-1]
+            sentences.append(
+                f"{last.typed} is given {counted(len(uses), 'time')}; {' '.join(w.text for w in last.words)} wins."
+            )
+            simple = last.known and len(last.values) < 2 and not last.negated
+            changes.append(
+                Change(f"Keep only the last {last.typed}", {last.typed: last.values[0] if last.values else True})
+                if simple
+                else None
+            )
+    return Result(" ".join(sentences), changes=partial(joined, changes)) if sentences else None
+
+
+def model_as_flag(context: Context) -> Result | None:
+    parsed = reading.parsed(context)
+    use = next((use for use in parsed.uses if use.typed == "--model" and use.values and not use.file), None)
+    # For a while only the bare word was looked for.
+    if use is None or (len(use.words) == 1 and context.version_in(">=0.8.3")):
+        return None
+    if parsed.positionals and context.version_in("<0.7.3"):
+        return None
+    change = Change("Put the model first, without --model", rename={"--model": ""})
+    return Result("", changes=lambda: [Change("Drop --model", {"--model": False}) if parsed.positionals else change])
+
+
+def model_not_first(context: Context) -> Result | None:
+    parsed = reading.parsed(context)
+    typed = {use.typed for use in parsed.uses if not use.file}
+    if not parsed.uses_of("served-model-name") or typed & {"--model", "--config"} or parsed.blind_spot:
+        return None
+    if parsed.positionals and parsed.positionals[0].source == 0:
+        return None
+    return Result(
+        "", changes=lambda: [Change("Put the model first", rename={word.text: ""}) for word in parsed.positionals[:1]]
+    )
+
+
+def model_missing(context: Context) -> Result | None:
+    parsed, grammar = reading.parsed(context), reading.grammar(context)
+    if grammar.key(context.engine_data["syntax"]["model_flag"]) in parsed.values or parsed.uses_of("help"):
+        return None
+    if parsed.blind_spot:
+        raise Unknown(parsed.blind_spot)
+    return None if parsed.positionals and context.engine != "llamafactory" else Result("")
+
+
+def positional_model_ignored(context: Context) -> Result | None:
+    parsed = reading.parsed(context)
+    if "model" in parsed.values or len(parsed.positionals) != 1 or not parsed.positionals[0].known:
+        return None
+    name = parsed.positionals[0].text
+    change = Change("Give the model with --model", {name: False, "--model": name})
+    return Result(f"{name} is parsed and then not used.", changes=lambda: [change])
+
+
+def config_not_read(context: Context) -> Result | None:
+    for use in reading.parsed(context).uses:
+        if use.typed == "--config" and use.flag and use.values and len(use.words) == 1:
+            change = Change("Write --config and its file as two words", {"--config": use.values[0]})
+            return Result(f"Nothing in {use.values[0]} takes effect.", changes=partial(list, [change]))
+    return None
+
+
+def config_false_dropped(context: Context) -> Result | None:
+    parsed, grammar = reading.parsed(context), reading.grammar(context)
+    lost = []
+    for use in parsed.uses_of("config"):
+        settings = context.launch.files.get(use.values[0]) if len(use.words) > 1 else None
+        for key, value in settings.items() if isinstance(settings, dict) else ():
+            flag = grammar.flag(key) if value is False and grammar.key(key) not in parsed.values else None
+            if flag and flag.negations and (flag.default or flag.name in context.engine_data["on_unless_negated"]):
+                lost.append((key, flag.negations[0]))
+    if not lost:
+        return None
+    changes = [Change(f"Add {negation}", {negation: True}) for _, negation in lost]
+    return Result(" ".join(f"`{key}: false` has no effect." for key, _ in lost), changes=partial(joined, changes))
+
+
+def missing_files(context: Context) -> Result | None:
+    launch = context.launch
+    absent = [path for path, exists in launch.paths.items() if not exists and path != launch.model]
+    return Result(" ".join(f"{path} does not exist." for path in absent)) if absent else None

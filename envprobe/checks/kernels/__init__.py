@@ -1,0 +1,1 @@
+"""Quantized weights that no kernel takes."""

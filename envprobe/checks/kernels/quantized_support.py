@@ -1,0 +1,145 @@
+"""Whether a release can run a quantization method at all, on this GPU and in this dtype."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from envprobe.matrix.store import table
+from envprobe.rules.context import Context
+from envprobe.rules.result import Change, Result
+from envprobe.structure.parts import Scheme
+from envprobe.structure.schemes import modelopt_settings
+from envprobe.subjects.checkpoint import model
+from envprobe.subjects.command import settings
+from envprobe.subjects.command.behaviour import behaves, released_in
+from envprobe.subjects.devices import devices
+from envprobe.subjects.kernels import kernels
+from envprobe.subjects.sharding import layers
+from envprobe.subjects.sharding.described import description
+from envprobe.subjects.sharding.remedies import around
+from envprobe.support.versions import satisfies
+
+
+def capability(context: Context) -> Result | None:
+    method, present = _method(context), devices.capability(context)
+    entries = [
+        entry
+        for entry in table("quantization")["floors"].get(method, ())
+        if not satisfies(present, f">={entry['capability']}") and released_in(context, entry)
+    ]
+    # The layers are looked at only where the answer turns on them.
+    entries = [entry for entry in entries if "schemes" not in entry] or [
+        entry for entry in entries if any(scheme.kind in entry["schemes"] for scheme in _schemes(context))
+    ]
+    if (needed := kernels.floor(context, entries)) is None:
+        return None
+    release = f"{context.engine_data['title']} {context.version}"
+    return Result(f"{release} needs compute capability {needed} for these {method} weights; the GPU has {present}.")
+
+
+def dtype(context: Context) -> Result | None:
+    method, plain_kernels = _method(context), kernels.on_plain_kernels(context)
+    plain_kernels &= settings.quantization_flag(context) != "moe_wna16"
+    entry = table("quantization")["dtypes"].get("plain" if plain_kernels else method)
+    if entry is None or not released_in(context, entry) or model.dtype(context) in entry["allowed"]:
+        return None
+    kernel = f"The plain {method} kernel" if plain_kernels else method
+    detail = f"{kernel} computes in {' or '.join(entry['allowed'])}, and this launch would use {model.dtype(context)}."
+    return Result(detail, changes=partial(_other_dtypes, context, entry["allowed"]))
+
+
+def fp8_hardware(context: Context) -> Result | None:
+    if satisfies(devices.capability(context), ">=8.9 || <8"):
+        return None
+    for shard in layers.shards(context):
+        scheme = shard.linear.scheme
+        if scheme is None or scheme.kind != "fp8":
+            continue
+        part = "experts" if shard.linear.experts else "blocks" if scheme.block else None
+        if part and not behaves(context, f"marlin-fp8-{part}"):
+            return Result(
+                f"FP8 {part} need compute capability 8.9 in this release; the GPU has {devices.capability(context)}."
+            )
+    return None
+
+
+def plain_experts(context: Context) -> Result | None:
+    if not kernels.on_plain_kernels(context) or settings.quantization_flag(context) == "moe_wna16":
+        return None
+    method = model.quantization(context)
+    for shard, scheme in kernels.integer_shards(context, experts=True):
+        if shard.linear.split != "row" or not kernels.has_fused_experts(context):
+            continue
+        detail = f"This launch gets the plain {method} method, which in vLLM {context.version}"
+        changes = partial(_other_methods, context)
+        if not behaves(context, f"plain-{method}-experts"):
+            return Result(f"{detail} has no expert kernel.", changes=changes)
+        handed_over = method == "awq" and behaves(context, "plain-awq-experts-need-marlin")
+        if handed_over and kernels.marlin_takes_experts(context, shard, scheme) and not kernels.has_marlin(context):
+            return Result(f"{detail} hands these experts to Marlin, and the GPU is too old for that.", changes=changes)
+    return None
+
+
+def dropped_format(context: Context) -> Result | None:
+    gptq = model.quantization(context) == "gptq"
+    for scheme in _schemes(context):
+        if scheme.reordered and behaves(context, "refuses-reordered"):
+            return Result(f"The checkpoint orders its inputs by activation, in groups of {scheme.group}.")
+        odd = scheme.zero_points or scheme.bits not in table("quantization")["marlin"]["bits"]
+        if gptq and odd and behaves(context, "one-gptq-method"):
+            return Result(f"The checkpoint has {'a' * scheme.zero_points}symmetric {scheme.bits}-bit GPTQ weights.")
+    return None
+
+
+def asymmetric_experts(context: Context) -> Result | None:
+    for shard, scheme in kernels.integer_shards(context, experts=True):
+        if shard.linear.split != "row" or not scheme.zero_points or behaves(context, "asymmetric-experts"):
+            continue
+        if not behaves(context, "asymmetric-marlin-experts") or not kernels.marlin_takes_experts(
+            context, shard, scheme
+        ):
+            return Result(
+                f"{shard.name} has zero points, and {shard.inputs} inputs on a rank.",
+                changes=partial(around, context, shard),
+            )
+    return None
+
+
+def int8_activations(context: Context) -> Result | None:
+    dense = (shard for shard in layers.shards(context) if not shard.linear.experts)
+    name = next((shard.name for shard in dense if shard.linear.scheme and shard.linear.scheme.kind == "int8"), None)
+    return (
+        Result(f"{name} is INT8 W8A8, and the GPU has compute capability {devices.capability(context)}.")
+        if name
+        else None
+    )
+
+
+def _method(context: Context) -> str:
+    """The key under which matrix/quantization.toml knows it."""
+    method = model.quantization(context) or settings.quantization_flag(context) or ""
+    if not method.startswith("modelopt"):
+        return method
+    algorithm = modelopt_settings(model.quantization_config(context) or {}).get("quant_algo")
+    return "modelopt_mixed" if algorithm == "MIXED_PRECISION" else "modelopt"
+
+
+def _schemes(context: Context) -> list[Scheme]:
+    return [linear.scheme for _, linear in description(context).linears() if linear.scheme]
+
+
+def _other_dtypes(context: Context, allowed: list[str]) -> Iterator[Change]:
+    if settings.quantization_flag(context) == model.quantization(context):
+        yield _engine_chooses(context)
+    for name in allowed:
+        yield Change(f"Compute in {name}", {settings.flag_name(context, "dtype"): name})
+
+
+def _other_methods(context: Context) -> Iterator[Change]:
+    if settings.quantization_flag(context):
+        yield _engine_chooses(context)
+    if behaves(context, "moe-wna16-method"):
+        yield Change("Use the moe_wna16 kernels", {settings.flag_name(context, "quantization"): "moe_wna16"})
+
+
+def _engine_chooses(context: Context) -> Change:
+    return Change("Let the engine choose the quantization kernel", {settings.flag_name(context, "quantization"): False})

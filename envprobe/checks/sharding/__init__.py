@@ -1,0 +1,1 @@
+"""Models that the ranks cannot share."""

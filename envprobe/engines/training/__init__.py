@@ -1,0 +1,1 @@
+"""LLaMA-Factory, and the launchers of training scripts."""

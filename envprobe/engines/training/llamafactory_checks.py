@@ -1,0 +1,187 @@
+"""LLaMA-Factory's tests of its environment and of its keys."""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+from envprobe.arguments.parsed import Use
+from envprobe.facts.errors import nearest, suggestion
+from envprobe.facts.unknown import Unknown
+from envprobe.matrix.release import Release
+from envprobe.rules.conditions import applicable
+from envprobe.rules.context import Context
+from envprobe.rules.release_match import from_shipped_tables
+from envprobe.rules.result import Change, Result
+from envprobe.subjects.command import flags, reading
+from envprobe.subjects.command.ranks import is_enabled
+from envprobe.subjects.command.release_names import around, joined, subject, whereabouts
+from envprobe.subjects.packages.requirements import matching_versions
+from envprobe.support.versions import parse_range, parse_version, satisfies
+
+Requirement = dict[str, Any]
+_COMPARISONS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
+
+
+def core_versions(context: Context) -> Result | None:
+    context.release_table("version_checks")
+    return _unmet(context, _mined(context, lambda condition: condition == "always"))
+
+
+def option_packages(context: Context) -> Result | None:
+    def is_set(condition: str) -> bool:
+        key, _, value = condition.partition("=")
+        return condition != "always" and (
+            flags.value(context, key) == value if value else bool(flags.value(context, key))
+        )
+
+    context.release_table("version_checks")
+    by_hand = [entry | {"mandatory": True} for entry in applicable(context, context.engine_data["needs"])]
+    return _unmet(context, [*_mined(context, is_set), *by_hand])
+
+
+def _mined(context: Context, applies: Callable[[str], bool]) -> list[Requirement]:
+    """A dev build's limits lie between its neighbours', so a package counts only if they all refuse it."""
+
+    def of(release: Release) -> list[Requirement]:
+        table = release.table("version_checks") or {}
+        return [each | {"option": condition} for condition in table if applies(condition) for each in table[condition]]
+
+    own = of(context.release)
+    neighbours = from_shipped_tables("llamafactory", str(context.package("llamafactory")))
+    if len(neighbours) < 2 or not any(context.release is each.release for each in neighbours):
+        return own
+    refused = [{each["package"] for each in of(n.release) if _fails(context, each)} for n in neighbours if n.release]
+    return [each for each in own if not _fails(context, each) or all(each["package"] in names for names in refused)]
+
+
+def _fails(context: Context, requirement: Requirement) -> bool:
+    """By transformers' require_version, to which 5.0.0rc0 is not yet 5.0.0."""
+    installed = context.host.package(requirement["package"])
+    version = parse_version(installed) if installed else None
+    if version is None:
+        return installed is False and requirement["package"] not in context.engine_data["absence_reported"]
+    return not all(
+        _COMPARISONS[sign](version, bound) for sign, bound, _ in parse_range(requirement.get("range", ""))[0]
+    )
+
+
+def _unmet(context: Context, requirements: Iterable[Requirement]) -> Result | None:
+    skipping = is_enabled(context, "DISABLE_VERSION_CHECK")
+    tested = [each for each in requirements if each["mandatory"] or not skipping]
+    # Of several tests on one package, the one with a range says the most.
+    unmet = {
+        each["package"]: each
+        for each in sorted(tested, key=lambda each: len(each.get("range", "")))
+        if _fails(context, each)
+    }
+    if not unmet:
+        # A report that lists some of them is taken at its word: pip installed the rest beside them.
+        if tested and all(context.host.package(each["package"]) is None for each in tested):
+            raise Unknown(*(f"packages.{each['package']}" for each in tested))
+        return None
+    sentences = [
+        f"{subject(context)} requires {package}{each.get('range', '')}"
+        + ("" if each["option"] == "always" else f" for {each['option']}")
+        + f", and finds {context.host.package(package) or 'none'}."
+        for package, each in unmet.items()
+    ]
+
+    def changes() -> Iterator[Change]:
+        yield from joined(_installation(context, each) for each in unmet.values())
+        if not any(each["mandatory"] or not context.host.package(name) for name, each in unmet.items()):
+            yield Change(
+                "DISABLE_VERSION_CHECK=1 skips the test, and leaves you with a combination that nobody has tried"
+            )
+
+    return Result(" ".join(sentences), changes=changes)
+
+
+def _installation(context: Context, requirement: Requirement) -> Change:
+    package, wanted = requirement["package"], requirement.get("range", "")
+    bounds = [str(bound) for sign, bound, _ in parse_range(wanted)[0] if sign in (">=", "<=")]
+    usual = context.engine_data["usual_versions"].get(package)
+    candidates = (
+        matching_versions(package, wanted)
+        or [*bounds, *filter(None, [usual])][: len(bounds) if len(bounds) > 1 else None]
+    )
+    if not candidates:
+        return Change(f"Install {package}{wanted}")
+    return Change(f"Install {package} {candidates[-1]}", assume={f"packages.{package}": candidates[-1]})
+
+
+def unused_keys(context: Context) -> Result | None:
+    known, uses = context.engine_data["keys"], {use.key: use for use in reading.parsed(context).uses}.values()
+    if not uses or (is_enabled(context, "ALLOW_EXTRA_ARGS") and context.version_in(known["extra_allowed_in"])):
+        return None
+    own = context.release_table("arguments")
+    faults = [(use, why) for use in uses if _name(use) not in own and (why := _why_unused(context, _name(use)))]
+    if not faults:
+        return _misspelt(
+            [use for use in uses if _name(use) not in own and _name(use) not in known["training"]],
+            [*own, *known["training"]],
+        )
+    detail = " ".join(f"{use.shown} {why}." for use, why in faults[:8])
+    successors = [(use, known["successors"].get(_name(use))) for use, _ in faults]
+    edits = ", ".join(f"rename {_name(use)} to {new}" if new else f"remove {_name(use)}" for use, new in successors)
+    if context.launch.entry == "eval" and any(_name(use) in ("do_eval", "do_predict") for use, _ in faults):
+        return Result(detail, changes=lambda: [Change("Run it with `train`, which also evaluates and predicts")])
+    if any(use.file for use, _ in faults):
+        return Result(detail, changes=lambda: [Change(f"In the file, {edits}")])
+    changes = [
+        Change(f"Write {new}", rename={use.typed: use.typed.replace(_name(use), new)})
+        if new
+        else Change(f"Drop {use.typed}", {use.typed: False})
+        for use, new in successors
+    ]
+    return Result(detail, changes=partial(joined, changes))
+
+
+def _misspelt(uses: list[Use], names: list[str]) -> Result | None:
+    """A warning only: a fork, or a transformers newer than the list, may have the key. Flags may be shortened."""
+    typed = [
+        use
+        for use in uses
+        if not use.typed.startswith("--") or not any(name.startswith(_name(use).removeprefix("no_")) for name in names)
+    ]
+    sentences = [f"No release has {use.shown}{suggestion(_name(use), names)}." for use in typed[:8]]
+    return Result(" ".join(sentences), "warning") if sentences else None
+
+
+def _name(use: Use) -> str:
+    return use.key.replace("-", "_")
+
+
+def _why_unused(context: Context, name: str) -> str | None:
+    known = context.engine_data["keys"]
+    if name in known["training"] and context.launch.entry != "train":
+        return f"is for training, and `{context.launch.entry}` does not take it"
+    for versions, names in known["gone_from_transformers"].items():
+        installed = name in names and context.package("transformers")
+        if installed and not satisfies(installed, versions):
+            return f"is gone from transformers {context.host.package('transformers')}"
+    if any(around(context, "arguments", name)) and name not in known["training"]:
+        return f"is unknown to {subject(context)}{whereabouts(context, 'arguments', name)}"
+    return None
+
+
+def unknown_template(context: Context) -> Result | None:
+    name = flags.value(context, "template")
+    if not isinstance(name, str) or name in (templates := context.release_table("templates")):
+        return None
+    elsewhere, near = whereabouts(context, "templates", name), nearest(name, templates)
+    changes = [Change(f"Use the template {near}", {"template": near})] if near and not elsewhere else []
+    # People register templates of their own in an editable install, under names that no release has.
+
+    return Result(
+        f"{subject(context)} has no template {name}{elsewhere}.",
+        None if elsewhere else "warning",
+        partial(list, changes),
+    )

@@ -1,0 +1,1 @@
+"""Why a launch failed, from its log."""

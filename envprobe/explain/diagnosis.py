@@ -1,0 +1,100 @@
+"""Weighs the signatures found in a log against the assessment of its launch."""
+
+from collections.abc import Iterator
+
+from envprobe.facts.codec import field_types
+from envprobe.facts.log import Diagnosis, Log, Match
+from envprobe.facts.report import SEVERITIES, Finding, Fix
+from envprobe.facts.unknown import NotApplicable, Unknown
+from envprobe.judge.evaluation import Evaluation, Fired
+from envprobe.judge.report import finding_of
+from envprobe.matrix.rule import FixTemplate, Rule
+from envprobe.matrix.store import table
+from envprobe.rules.evaluate import evaluate
+from envprobe.search.fixes import fixes_for
+from envprobe.search.proposals import template_change
+from envprobe.search.trial import Trial, is_advice
+
+MAX_DIAGNOSES = 3
+
+
+def diagnose(log: Log, evaluation: Evaluation) -> tuple[Diagnosis, ...]:
+    """Likeliest first. Whatever else the assessment finds is no diagnosis, since no line supports it."""
+    rules = {rule.id: rule for rule in evaluation.matrix.rules}
+    # A warning is a cause only if its rule is sure to stop a launch, and if no exception says otherwise.
+    by_warning = log.root_exception is None or any(match.failure == 0 for match in log.matches)
+    candidates = [
+        (rules[match.rule], match)
+        for match in log.matches
+        if rules[match.rule].severity != "info"
+        and (match.failure is not None or (rules[match.rule].severity == "error" and by_warning))
+    ]
+    # "Out of memory" says little. A rule of the same kind that fires says why.
+    candidates += [
+        (fired.rule, match)
+        for rule, match in candidates
+        if not rule.predicts and rule.category == "memory"
+        for fired in evaluation.fired("error", "warning")
+        if fired.rule.category == rule.category and all(fired.rule.id != other.rule for other in log.matches)
+    ]
+    engine = evaluation.launch.engine if evaluation.launch else log.engine
+
+    def unlikeliness(candidate: tuple[Rule, Match]) -> tuple[float, ...]:
+        rule, match = candidate
+        result = evaluation.result(rule)
+        refuted = result is None and rule.predicts and evaluation.launch is not None
+        foreign = engine is not None and bool(rule.engines) and engine not in rule.engines
+        failure = float("inf") if match.failure is None else match.failure
+        return failure, not isinstance(result, Fired), foreign, refuted, -match.length, SEVERITIES.index(rule.severity)
+
+    # Rules may share a signature. The others are named only where nothing tells them from the likeliest.
+    likeliest: dict[int, tuple[float, ...]] = {}
+    named = []
+    for rule, match in sorted(candidates, key=unlikeliness):
+        evidence = unlikeliness((rule, match))[:-1]
+        if likeliest.setdefault(match.excerpt.line_number, evidence) == evidence:
+            named.append((rule, match))
+    return tuple(_diagnosis(rule, match, evaluation) for rule, match in named[:MAX_DIAGNOSES])
+
+
+def _diagnosis(rule: Rule, match: Match, evaluation: Evaluation) -> Diagnosis:
+    result = evaluation.result(rule)
+    if isinstance(result, Fired):
+        finding = finding_of(result, fixes_for(result, evaluation))
+    else:
+        fixes = tuple({fix.summary: fix for fix in _suggestions(rule, evaluation)}.values())
+        finding = Finding(
+            rule.id, rule.severity, rule.category, rule.scope, rule.title, rule.explanation, rule.sources, fixes=fixes
+        )
+    return Diagnosis(
+        **{name: getattr(finding, name) for name in field_types(Finding)},
+        lines=match.excerpt.lines,
+        line_number=match.excerpt.line_number,
+        confirmed=isinstance(result, Fired),
+    )
+
+
+def _suggestions(rule: Rule, evaluation: Evaluation) -> Iterator[Fix]:
+    """The rule's fixes as far as they can be worded without its facts. None can be verified."""
+    context = evaluation.neighbours[-1]
+    for template in rule.fixes:
+        if _ruled_out(template, evaluation):
+            continue
+        if template.search is not None:
+            name, _, argument = template.search.partition(":")
+            yield Fix(f"{table('logs')['advice'][name]} {argument}".strip())
+            continue
+        try:
+            evaluate(template.summary, context)
+            change = template_change(template, context)
+        except (Unknown, NotApplicable):
+            continue
+        trial = None if is_advice(change) else Trial(evaluation, evaluation).then(change)
+        yield trial.as_fix(verified=False) if trial else Fix(change.summary)
+
+
+def _ruled_out(template: FixTemplate, evaluation: Evaluation) -> bool:
+    try:
+        return template.when is not None and not evaluate(template.when, evaluation.neighbours[-1])
+    except (Unknown, NotApplicable):
+        return False

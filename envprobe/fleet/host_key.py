@@ -1,0 +1,65 @@
+"""Which hosts the rules cannot tell apart. It works on parsed JSON: making a Host costs ten times the parsing."""
+
+import hashlib
+import marshal
+import re
+from typing import Any
+
+from envprobe.matrix.store import table
+from envprobe.workflow.situation import Situation
+
+# No shipped rule reads more of these than whether they are known. Memory in use is judged apart, in judging.py.
+_OF_HOST = ("hostname", "collected_at", "fingerprint", "missing", "node")
+_OF_GPU = ("uuid", "pci_address", "processes", "pcie_generation", "memory_used_bytes")
+_NAMES_A_DEVICE = re.compile("GPU-|MIG-")
+_NAMES_INTERFACES = "_SOCKET_IFNAME"
+# Like machines differ by a few pages of RAM, and so of /dev/shm. Eight bits keep sizes apart that differ by 1%.
+_SIZE_BITS = 8
+
+
+class HostKey:
+    def __init__(self, situation: Situation, assumptions: tuple[str, ...]) -> None:
+        # A site's rule may read anything.
+        read = set(re.findall(r"\w+", " ".join(rule.condition or "" for rule in situation.matrix.rules)))
+        self._of_host = [name for name in _OF_HOST if name not in read]
+        self._of_gpu = [name for name in _OF_GPU if name not in read]
+        self._own = {name for name in table("order")["own_variables"] if name not in read}
+        self._passing = tuple(table("order")["passing_interfaces"])
+        launches = repr(([job.launch for job in situation.jobs], assumptions))
+        self._names_devices = bool(_NAMES_A_DEVICE.search(launches))
+        self._names_interfaces = _NAMES_INTERFACES in launches or "network_interfaces" in read
+
+    def key(self, facts: dict[str, Any]) -> bytes:
+        """Raises AttributeError, TypeError or ValueError for some of the documents that are no fingerprint."""
+        env = {name: bool(text) if name in self._own else text for name, text in (facts.get("env") or {}).items()}
+        variables = repr(env)
+        by_uuid = self._names_devices or _NAMES_A_DEVICE.search(variables)
+        left_out = [name for name in self._of_gpu if not (by_uuid and name == "uuid")]
+        kept: dict[str, Any] = facts | dict.fromkeys(self._of_host) | {"env": env}
+        if gpus := facts.get("gpus"):
+            kept["gpus"] = [_gpu(gpu, left_out) for gpu in gpus]
+        if system := facts.get("system"):
+            kept["system"] = system | {name: _roughly(system.get(name)) for name in ("ram_bytes", "shm_bytes")}
+            if names := system.get("network_interfaces"):
+                by_name = self._names_interfaces or _NAMES_INTERFACES in variables
+                kept["system"]["network_interfaces"] = by_name and [n for n in names if not n.startswith(self._passing)]
+        if nodes := (facts.get("cpu") or {}).get("numa_nodes"):
+            kept["cpu"] = facts["cpu"] | {"numa_nodes": [node | {"memory_bytes": None} for node in nodes]}
+        # From version 3 on, marshal's output depends on which equal strings are one object.
+        return hashlib.sha256(marshal.dumps(kept, 2)).digest()
+
+
+def _gpu(gpu: dict[str, Any], left_out: list[str]) -> dict[str, Any]:
+    kept = gpu.copy()
+    for name in left_out:
+        kept[name] = type(gpu.get(name)).__name__
+    if (devices := gpu.get("mig_devices")) and isinstance(devices, list) and "uuid" in left_out:
+        kept["mig_devices"] = [device | {"uuid": type(device.get("uuid")).__name__} for device in devices]
+    return kept
+
+
+def _roughly(size: int | None) -> int | None:
+    if size is None:
+        return None
+    dropped = max(size.bit_length() - _SIZE_BITS, 0)
+    return size >> dropped << dropped

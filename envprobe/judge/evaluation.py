@@ -1,0 +1,178 @@
+"""Runs rules against one host, launch and model."""
+
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
+
+from envprobe.engines.training.inner_engine import implied_launch
+from envprobe.facts.host import Host
+from envprobe.facts.launch import Launch
+from envprobe.facts.model import Model
+from envprobe.facts.report import SEVERITIES, Severity, Unchecked
+from envprobe.facts.unknown import NotApplicable, Unknown
+from envprobe.matrix.rule import Matrix, Rule
+from envprobe.matrix.store import table
+from envprobe.rules.context import Context
+from envprobe.rules.evaluate import evaluate, fill_in, holds
+from envprobe.rules.registry import registered
+from envprobe.rules.release_match import release_matches
+from envprobe.rules.result import Result
+from envprobe.support.versions import satisfies
+
+# One context for each release as which the engine is judged.
+Neighbours = tuple[Context, ...]
+
+
+class Fired(NamedTuple):
+    rule: Rule
+    severity: Severity
+    context: Context
+    result: Result
+
+    @property
+    def detail(self) -> str:
+        written = fill_in(self.rule.detail, self.context) if self.rule.detail else ""
+        return " ".join(filter(None, (self.result.detail, written))) or self.rule.explanation
+
+
+class Evaluation:
+    """Rules are run on demand and once each, since the fix search drops most what-ifs after a single rule."""
+
+    def __init__(self, host: Host, launch: Launch | None, model: Model | None, matrix: Matrix) -> None:
+        self.host = host
+        self.launch = launch
+        self.model = model
+        self.matrix = matrix
+        self.neighbours = self._neighbours(launch, launch.engine if launch else None)
+        self._results: dict[str, Fired | Unchecked | None] = {}
+
+    def result(self, rule: Rule) -> Fired | Unchecked | None:
+        if rule.id not in self._results:
+            found = [result for neighbours in self._audiences(rule) if (result := _agreed(rule, neighbours))]
+            fired = [result for result in found if isinstance(result, Fired)] if len(found) > 1 else ()
+            self._results[rule.id] = min(fired, key=_rank) if fired else found[0] if found else None
+        return self._results[rule.id]
+
+    def fired(self, *severities: Severity) -> list[Fired]:
+        """The findings of these severities, worst first."""
+        able = SEVERITIES[: max(map(SEVERITIES.index, severities)) + 1]
+        results = [self.result(rule) for rule in self._shortlist if rule.severity in able]
+        return sorted((r for r in results if isinstance(r, Fired) and r.severity in severities), key=_rank)
+
+    def first_error(self, suspects: Iterable[Rule]) -> Fired | None:
+        """Any error, looked for among the suspects before the other rules are run."""
+        for rule in chain(suspects, self._shortlist):
+            if (
+                rule.severity == "error"
+                and isinstance(result := self.result(rule), Fired)
+                and result.severity == "error"
+            ):
+                return result
+        return None
+
+    def unchecked(self) -> list[Unchecked]:
+        return [result for result in map(self.result, self._shortlist) if isinstance(result, Unchecked)]
+
+    @cached_property
+    def _shortlist(self) -> list[Rule]:
+        """Leaves out the rules that are for other engines, or for other releases of this one."""
+        if self.launch is None or len(self._by_engine) > 1:
+            return list(self.matrix.rules)
+        engine, versions = (
+            self.launch.engine,
+            [context.release_match.version for context in self.neighbours if context.release_match],
+        )
+        rules = [rule for rule in self.matrix.rules if not rule.engines or engine in rule.engines]
+        if not versions:
+            return rules
+        met = {text for text in {rule.releases for rule in rules} for version in versions if satisfies(version, text)}
+        return [rule for rule in rules if rule.releases in met]
+
+    @property
+    def innermost(self) -> Context:
+        """That of the engine which holds the model: the implied one, if the launch starts another."""
+        return (self._by_engine[-1] if self.launch else self.neighbours)[-1]
+
+    def concerns(self, rule: Rule) -> bool:
+        return bool(self._audiences(rule))
+
+    def _audiences(self, rule: Rule) -> list[Neighbours]:
+        if not rule.predicts or (self.launch is None and rule.scope != "host"):
+            return []
+        if not rule.engines:
+            return [self.neighbours]
+        return [neighbours for neighbours in self._by_engine if neighbours[0].engine in rule.engines]
+
+    @cached_property
+    def _by_engine(self) -> list[Neighbours]:
+        if self.launch is not None:
+            inner = implied_launch(self.neighbours[-1])
+            return [self.neighbours, self._neighbours(inner, inner.engine)] if inner else [self.neighbours]
+        engines = sorted({engine for rule in self.matrix.rules for engine in rule.engines})
+        return [self._neighbours(None, engine) for engine in engines if self._installed(engine)]
+
+    def _installed(self, engine: str) -> str | None:
+        return self.host.package(table(f"engines/{engine}")["package"]) or None
+
+    def _neighbours(self, launch: Launch | None, engine: str | None) -> Neighbours:
+        installed = self._installed(engine) if engine else None
+        candidates = release_matches(engine, installed, self.matrix) if engine and installed else ()
+        return tuple(
+            Context(self.host, launch, self.model, engine, release_match) for release_match in candidates or (None,)
+        )
+
+
+def _rank(fired: Fired) -> tuple[int, int]:
+    return SEVERITIES.index(fired.severity), table("order")["categories"].index(fired.rule.category)
+
+
+def _agreed(rule: Rule, neighbours: Neighbours) -> Fired | Unchecked | None:
+    if len(neighbours) == 1:
+        return _run(rule, neighbours[0])
+    results = [_run(rule, context) for context in neighbours]
+    fired = [result for result in results if isinstance(result, Fired)]
+    if len(fired) == len(results):
+        return max(fired, key=_rank)
+    if not fired:
+        return next(filter(None, results), None)
+    if rule.category == "known-bug" and rule.severity != "info":
+        doubt = f"This build lies between releases, and {fired[0].context.version} is affected."
+        return fired[0]._replace(
+            severity="warning", result=fired[0].result._replace(detail=f"{doubt} {fired[0].result.detail}".strip())
+        )
+    return Unchecked(rule.id, ("engine.release",))
+
+
+def _run(rule: Rule, context: Context) -> Fired | Unchecked | None:
+    try:
+        result = _result(rule, context)
+        if result is None:
+            return None
+        severity = max(rule.severity, result.severity or rule.severity, key=SEVERITIES.index)
+        if severity == "error" and rule.certain is not None and not holds(rule.certain, context):
+            severity = "warning"
+        return Fired(rule, severity, context, result)
+    except Unknown as unknown:
+        return Unchecked(rule.id, unknown.missing)
+    except NotApplicable:
+        return None
+    except Exception as error:
+        if os.environ.get("ENVPROBE_DEBUG"):
+            error.args = (*error.args, f"in the rule {rule.id}")
+            raise
+        return Unchecked(rule.id, (f"the rule itself failed with {type(error).__name__}",))
+
+
+def _result(rule: Rule, context: Context) -> Result | None:
+    doubt = None
+    try:
+        if rule.when is not None and not evaluate(rule.when, context):
+            return None
+    except Unknown as unknown:
+        doubt = unknown
+    result: Result | None = registered("check", rule.check)(context) if rule.check else Result("")
+    if result is not None and doubt is not None:
+        raise doubt
+    return result

@@ -1,0 +1,115 @@
+"""An evaluation as a Report."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from envprobe.facts.host import Host
+from envprobe.facts.report import SEVERITIES, Finding, Fix, LaunchSummary, Report, verdict_of
+from envprobe.judge.evaluation import Evaluation, Fired
+from envprobe.matrix.rule import Matrix
+from envprobe.matrix.store import table
+from envprobe.rules.context import Context
+from envprobe.subjects.command import reading
+from envprobe.subjects.devices import devices
+from envprobe.subjects.memory import memory
+
+Value = TypeVar("Value")
+FindFixes = Callable[[Fired, Evaluation], tuple[Fix, ...]]
+
+
+def with_fair_scopes(report: Report, host: Host, matrix: Matrix) -> Report:
+    """A fault that comes with the launch's image, interpreter or variables must not drain the node."""
+    blamed = {finding.rule for finding in report.findings if finding.scope == "host"}
+    if not blamed:
+        return report
+    alone = Evaluation(host, None, None, matrix)
+    cleared = {rule.id for rule in matrix.rules if rule.id in blamed and not isinstance(alone.result(rule), Fired)}
+    findings = (replace(found, scope="launch") if found.rule in cleared else found for found in report.findings)
+    return replace(report, findings=tuple(findings))
+
+
+def report_of(evaluation: Evaluation, find_fixes: FindFixes | None = None) -> Report:
+    launch, context = evaluation.launch, evaluation.neighbours[-1]
+    findings = tuple(
+        finding_of(fired, find_fixes(fired, evaluation) if find_fixes else ())
+        for fired in evaluation.fired(*SEVERITIES)
+    )
+    unchecked, essentials = tuple(evaluation.unchecked()), _essentials_missing(context)
+    paths = dict.fromkeys([*essentials, *(path for rule in unchecked for path in rule.missing)])
+    return Report(
+        launch=summary_of(context) if launch else None,
+        interpreter=launch.container.image if launch and launch.container else context.host.python.executable,
+        verdict=verdict_of(findings, bool(essentials)),
+        findings=findings,
+        unchecked=unchecked,
+        memory=if_known(memory.estimate, evaluation.innermost),
+        missing={path: _why_missing(path, context) for path in sorted(paths, key=_weight)},
+        essentials_missing=essentials,
+    )
+
+
+def finding_of(fired: Fired, fixes: tuple[Fix, ...] = ()) -> Finding:
+    rule = fired.rule
+    return Finding(
+        rule.id, fired.severity, rule.category, rule.scope, rule.title, fired.detail, rule.sources, fixes=fixes
+    )
+
+
+def summary_of(context: Context) -> LaunchSummary:
+    launch = context.launch
+    installed = context.host.package(context.engine_data["package"]) if launch.engine else None
+    return LaunchSummary(
+        name=launch.name or launch.model or launch.engine or "command",
+        origin=launch.origin,
+        engine=launch.engine,
+        command=launch.command,
+        model=launch.model,
+        engine_version=installed or None,
+        gpus=if_known(devices.used_indices, context),
+    )
+
+
+def if_known(fact: Callable[[Context], Value], context: Context) -> Value | None:
+    # Whatever goes wrong here has also made a rule unchecked, which is where it is reported.
+    try:
+        return fact(context)
+    except Exception:
+        return None
+
+
+def _essentials_missing(context: Context) -> tuple[str, ...]:
+    missing = ["gpus"] if context.host.gpus is None else []
+    if context.launch_or_none is None:
+        return tuple(missing)
+    if context.engine is None:
+        return ("engine", *missing)
+    installed = context.host.package(package := context.engine_data["package"])
+    if context.release_match is None and installed is not False:
+        missing.append("engine.version" if installed else f"packages.{package}")
+    if context.engine_data.get("needs_model") and (context.model_or_none is None or context.model.config is None):
+        missing.append("model.config")
+    if (parsed := if_known(reading.parsed, context)) and parsed.blind_spot:
+        missing.append(parsed.blind_spot)
+    return tuple(missing)
+
+
+def _weight(path: str) -> int:
+    first = table("missing")["first"]
+    return next((rank for rank, start in enumerate(first) if path.startswith(start)), len(first))
+
+
+def _why_missing(path: str, context: Context) -> str:
+    model = context.model_or_none
+    if path.startswith("model") and model is not None and model.reason:
+        return model.reason
+    steps = path.split(".")
+    prefixes = [".".join(steps[:count]) for count in range(len(steps), 0, -1)]
+    hints = table("missing")
+    for source in (context.host.missing, hints["how_to_get"]):
+        for prefix in prefixes:
+            if prefix in source:
+                return str(source[prefix])
+    if steps[0] in hints["host_roots"]:
+        return f"not in this fingerprint: run `envprobe probe --json` on that host, or give --assume {path}=…"
+    return "not known"

@@ -1,0 +1,1 @@
+"""What rules are written against: their context, language and names, and the engine protocols."""

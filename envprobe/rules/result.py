@@ -1,0 +1,34 @@
+"""What a rule says when it is true, and the changes that it proposes."""
+
+from collections.abc import Callable, Iterable, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from envprobe.facts.host import Absent
+from envprobe.facts.report import Severity
+
+_NOTHING: Mapping[str, Any] = MappingProxyType({})
+
+
+class Change(NamedTuple):
+    """A what-if for the fix search to try. With a summary alone it is advice."""
+
+    summary: str
+    # By the flag's name, or as typed if the engine lacks it. True adds a switch and False drops the flag.
+    flags: Mapping[str, str | bool] = _NOTHING
+    env: Mapping[str, str | Absent] = _NOTHING
+    assume: Mapping[str, str] = _NOTHING
+    # A flag as typed, to the name that it should have. Its values stay.
+    rename: Mapping[str, str] = _NOTHING
+    # Words to put before the program, such as a numactl call.
+    wrapper: tuple[str, ...] = ()
+    # Whether it may go further with a flag that an earlier change has set, as in shortening a context again.
+    revises: bool = False
+
+
+class Result(NamedTuple):
+    detail: str
+    # Lower than the rule's own, when this instance is less than certain.
+    severity: Severity | None = None
+    # Best first, and tried before the rule file's fixes. A function, since most assessments never ask for them.
+    changes: Callable[[], Iterable[Change]] = tuple

@@ -1,0 +1,17 @@
+"""assess(host, launch, model) gives a Report, with the fixes for each finding."""
+
+from envprobe.facts.host import Host
+from envprobe.facts.launch import Launch
+from envprobe.facts.model import Model
+from envprobe.facts.report import Report
+from envprobe.judge.evaluation import Evaluation
+from envprobe.judge.report import report_of, with_fair_scopes
+from envprobe.matrix.rule import Matrix
+from envprobe.search.fixes import fixes_for
+from envprobe.whatif.effective_host import as_seen_by
+
+
+def assess(host: Host, launch: Launch | None, model: Model | None, matrix: Matrix, *, fixes: bool = True) -> Report:
+    evaluation = Evaluation(as_seen_by(launch, host), launch, model, matrix)
+    report = report_of(evaluation, fixes_for if fixes else None)
+    return with_fair_scopes(report, host, matrix) if launch else report

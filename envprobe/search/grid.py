@@ -1,0 +1,101 @@
+"""The alternatives to a launch that are worth laying side by side: splits, releases, context lengths, drivers."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from envprobe.facts.report import Fix
+from envprobe.facts.unknown import need
+from envprobe.judge.evaluation import Evaluation
+from envprobe.judge.report import if_known
+from envprobe.matrix import hardware, releases
+from envprobe.rules.context import Context
+from envprobe.rules.result import Change
+from envprobe.search.candidates import install_change
+from envprobe.search.trial import Trial
+from envprobe.subjects.checkpoint import model
+from envprobe.subjects.command import settings
+from envprobe.subjects.devices import devices
+from envprobe.support.versions import minor_of, parse_version
+
+_MOST_RANKS = 64
+_SHORTEST_CONTEXT = 2048
+
+
+class Option(NamedTuple):
+    label: str
+    # None for what the launch has now.
+    change: Change | None
+
+
+Axis = Callable[[Context], list[Option]]
+
+
+def options(axis: Axis, evaluation: Evaluation) -> list[Option]:
+    """Empty where the launch has no such setting, or too little is known to vary it."""
+    return if_known(axis, evaluation.neighbours[-1]) or []
+
+
+def index_now(axis: list[Option]) -> int:
+    return next((index for index, option in enumerate(axis) if option.change is None), 0)
+
+
+def taken(chosen: Iterable[Option], evaluation: Evaluation) -> Fix | None:
+    """The options as one what-if. None where they cannot be written into this command."""
+    trial = Trial(evaluation, evaluation)
+    for change in filter(None, (option.change for option in chosen)):
+        following = trial.then(change)
+        if following is None:
+            return None
+        trial = following
+    launch = trial.evaluation.launch
+    command = launch.command if launch and launch != evaluation.launch else None
+    return Fix("; ".join(change.summary for change in trial.changes), command, trial.assumptions)
+
+
+def splits(context: Context) -> list[Option]:
+    now = settings.tp(context), settings.pp(context)
+    gpus = len(if_known(devices.visible, context) or ()) * settings.nodes(context) // settings.dp(context)
+    gpus = min(gpus or now[0] * now[1], _MOST_RANKS)
+    counts = [count for count in range(1, gpus + 1) if gpus % count == 0 or count.bit_count() == 1]
+    pairs = {now, *((count // pp, pp) for count in counts for pp in range(1, count + 1) if count % pp == 0)}
+    found = []
+    for pair in sorted(pairs, key=lambda pair: (pair[0] * pair[1], pair[1])):
+        changed = [(name, new) for name, old, new in zip(("tp", "pp"), now, pair, strict=True) if new != old]
+        flags: dict[str, str | bool] = {settings.flag_name(context, name): str(new) for name, new in changed}
+        label = f"TP {pair[0]} × PP {pair[1]}"
+        found.append(Option(label, Change(f"Use {label}", flags) if flags else None))
+    return found
+
+
+def engine_releases(context: Context) -> list[Option]:
+    """The last patch of each minor release, and all patches of the installed one."""
+    package = context.engine_data["package"]
+    installed = context.host.package(package) or None
+    published = [name for name in releases.versions(package) if name not in releases.yanked(package)]
+    last_patches = {minor_of(name): name for name in published}.values()
+    shown = [name for name in published if name in last_patches or minor_of(name) == minor_of(installed or "")]
+    return _versions(shown, installed, lambda version: install_change(context, package, version))
+
+
+def drivers(context: Context) -> list[Option]:
+    return _versions(
+        hardware.driver_versions(),
+        context.host.driver.version or None,
+        lambda version: Change(f"Install driver {version}", assume={"driver.version": version}),
+    )
+
+
+def context_lengths(context: Context) -> list[Option]:
+    flag, now = settings.flag_name(context, "max_length"), if_known(model.context_length, context)
+    longest = need(if_known(model.max_length, context) or now, "model.config")
+    powers = (2**bits for bits in range(longest.bit_length()) if 2**bits >= _SHORTEST_CONTEXT)
+    return [
+        Option(f"{length:,}", None if length == now else Change(f"Set {flag} to {length}", {flag: str(length)}))
+        for length in sorted({*powers, longest, now or longest})
+    ]
+
+
+def _versions(names: Iterable[str], now: str | None, change: Callable[[str], Change]) -> list[Option]:
+    by_version = {parse_version(name): name for name in (*names, *([now] if now else []))}
+    ordered = [by_version[version] for version in sorted(filter(None, by_version))]
+    return [Option(name, None if name == now else change(name)) for name in ordered]

@@ -1,0 +1,110 @@
+"""One what-if: the changes made so far, and how the launch fares with them."""
+
+import json
+import shlex
+from typing import NamedTuple
+
+from envprobe.engines.training.inner_engine import mapped_back
+from envprobe.facts.errors import InputError
+from envprobe.facts.report import Fix
+from envprobe.facts.unknown import NotApplicable, Unknown
+from envprobe.judge.evaluation import Evaluation
+from envprobe.rules.result import Change
+from envprobe.whatif.assume import assume
+from envprobe.whatif.editing import edited_launch
+from envprobe.whatif.effective_host import with_image_torch
+
+# Least disturbing first. A change to the command alone comes before them all.
+_DISTURBANCE = (("packages.", "torch.", "nccl.", "cudnn."), ("python.", "system.", "gpus.", "topology."), ("driver.",))
+
+
+class Trial(NamedTuple):
+    start: Evaluation
+    evaluation: Evaluation
+    changes: tuple[Change, ...] = ()
+
+    @property
+    def assumptions(self) -> dict[str, str]:
+        return {path: text for change in self.changes for path, text in change.assume.items()}
+
+    @property
+    def disturbance(self) -> int:
+        paths = self.assumptions
+        return max(
+            (rank for rank, roots in enumerate(_DISTURBANCE, 1) for p in paths if p.startswith(roots)), default=0
+        )
+
+    def then(self, change: Change) -> "Trial | None":
+        """None where the change cannot be made, or would undo an earlier one."""
+        mapped = mapped_back(self.evaluation.neighbours[-1], change)
+        if mapped is None:
+            return None
+        change, touched = mapped, _touched(mapped)
+        kept = [earlier for earlier in self.changes if not (change.revises and _touched(earlier) == touched)]
+        if any(_undoes(change, earlier) for earlier in kept):
+            return None
+        host, launch = self.evaluation.host, self.evaluation.launch
+        try:
+            if change.flags or change.rename or change.env or change.wrapper:
+                launch = edited_launch(self.evaluation.neighbours[-1], change)
+                if launch is None:
+                    return None
+            if change.assume:
+                # From the start and all at once, as `--assume` will do with what the fix says.
+                host = assume(self.start.host, {**self.assumptions, **change.assume})
+        except (Unknown, NotApplicable, InputError):
+            return None
+        if change.assume and launch is not None and launch.container is not None:
+            host = with_image_torch(host, launch.container)
+        return Trial(self.start, Evaluation(host, launch, self.start.model, self.start.matrix), (*kept, change))
+
+    def as_fix(self, verified: bool) -> Fix:
+        launch, before = self.evaluation.launch, self.start.launch
+        known = {fired.rule.id for fired in self.start.fired("error", "warning")}
+        first, *rest = (change.summary.rstrip(".") for change in self.changes)
+        return Fix(
+            summary="; ".join([first, *(summary[0].lower() + summary[1:] for summary in rest)]),
+            command=launch.command if launch and before and launch.words != before.words else None,
+            assume=self.assumptions,
+            verified=verified,
+            install=None if launch and launch.container else self._install_command(),
+            adds_warnings=tuple(f.rule.id for f in self.evaluation.fired("warning") if f.rule.id not in known),
+        )
+
+    def _install_command(self) -> str | None:
+        host = self.evaluation.host
+        names = [path.partition(".")[2] for path in self.assumptions if path.startswith("packages.")]
+        other_cuda = "torch.cuda" in self.assumptions or "+cu" in self.assumptions.get("packages.torch", "")
+        if host.torch.version and (other_cuda or host.torch.version != self.start.host.torch.version):
+            names.append("torch")
+        versions = {name: host.packages.get(name) for name in names}
+        removed = [name for name, version in versions.items() if version is False]
+        wanted = [f"{name}=={version}" for name, version in versions.items() if version]
+        commands = [["pip", "uninstall", *removed]] if removed else []
+        if wanted and other_cuda and host.torch.cuda:
+            commands.append(["uv", "pip", "install", f"--torch-backend=cu{host.torch.cuda.replace('.', '')}", *wanted])
+        elif wanted:
+            commands.append(["pip", "install", *wanted])
+        return " && ".join(map(shlex.join, commands)) or None
+
+
+def is_advice(change: Change) -> bool:
+    return not (_touched(change) or change.wrapper)
+
+
+def _touched(change: Change) -> set[str]:
+    return {*change.flags, *change.rename, *change.env, *change.assume}
+
+
+def _undoes(change: Change, earlier: Change) -> bool:
+    shared = _touched(change) & _touched(earlier)
+    return not all(_adds_keys(change.flags.get(name), earlier.flags.get(name)) for name in shared)
+
+
+def _adds_keys(new: object, old: object) -> bool:
+    """Whether both are JSON objects, and the new one keeps all of the old."""
+    try:
+        after, before = json.loads(str(new)), json.loads(str(old))
+    except ValueError:
+        return False
+    return isinstance(after, dict) and isinstance(before, dict) and before.items() <= after.items()

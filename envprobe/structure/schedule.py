@@ -1,0 +1,108 @@
+"""Which kinds of sublayer each layer has."""
+
+from typing import Any, NamedTuple
+
+from envprobe.matrix.store import table
+from envprobe.structure.parts import round_up
+from envprobe.structure.shape import Shape
+
+_DEEPEST = 2048
+
+
+class LayerPlan(NamedTuple):
+    """Layers with equal plans are identical."""
+
+    kinds: tuple[str, ...]
+    # What this layer has in place of the config's values.
+    fixed: tuple[tuple[str, Any], ...] = ()
+    # Sizes that the config's per_layer_config lays over its own keys.
+    overlay: tuple[tuple[str, int], ...] = ()
+
+
+def plans(shape: Shape) -> list[LayerPlan]:
+    stated = shape.get("layer_types")
+    stated = list(stated) if isinstance(stated, str | list) else []
+    depth = shape.optional("layers") or len(stated)
+    if not 0 < depth <= _DEEPEST:
+        raise shape.unknown("layers")
+    if shape.get("block_configs"):
+        return [_searched_plan(shape, index) for index in range(depth)]
+    mixers = [_named_kind(shape, name) for name in stated[:depth]] or _mixers(shape, depth)
+    if len(mixers) < depth:
+        raise shape.unknown("layer_types")
+    if shape.get("one_sublayer"):
+        return [LayerPlan((kind,)) for kind in mixers]
+    ratios, lenders = shape.listed("compress_ratios"), depth - shape.optional("num_kv_shared_layers")
+    overlays, result = _overlays(shape), []
+    for index, (mixer, mlps) in enumerate(zip(mixers, _mlps(shape, depth), strict=True)):
+        fixed: dict[str, Any] = {"borrows_cache": index >= lenders}
+        if index < len(ratios) and isinstance(ratios[index], int):
+            fixed["ratio"] = ratios[index]
+        result.append(LayerPlan((*mixer.split("+"), *mlps), tuple(fixed.items()), overlays.get(index, ())))
+    return result
+
+
+def _overlays(shape: Shape) -> dict[int, tuple[tuple[str, int], ...]]:
+    try:
+        return {
+            int(index): tuple((key, value) for key, value in keys.items() if isinstance(value, int))
+            for index, keys in (shape.get("per_layer_config") or {}).items()
+        }
+    except (AttributeError, ValueError):
+        raise shape.unknown("per_layer_config") from None
+
+
+def _named_kind(shape: Shape, name: object) -> str:
+    kind = shape.family.get("layer_kinds", {}).get(str(name)) or table("families")["layer_kinds"].get(str(name))
+    if kind is None:
+        raise shape.unknown("layer_types")
+    return str(kind)
+
+
+def _mixers(shape: Shape, depth: int) -> list[str]:
+    usual = shape.family["usual"]
+    if usual == "sliding" and not (shape.get("use_sliding_window") and shape.get("sliding_window")):
+        usual = "full"
+    if usual == "chunked" and not shape.get("attention_chunk_size"):
+        usual = "full"
+    if listed := shape.listed("marked_layers"):
+        first, marked = shape.optional("first_layer_number"), shape.family.get("marked", usual)
+        return [marked if index + first in listed else usual for index in range(depth)]
+    if period := shape.optional("full_period"):
+        offset = period - 1 if shape.get("full_offset") is None else shape.optional("full_offset")
+        return ["full" if index % period == offset else usual for index in range(depth)]
+    return [usual] * depth
+
+
+def _mlps(shape: Shape, depth: int) -> list[tuple[str, ...]]:
+    if not shape.optional("experts") or shape.get("enable_moe_block") is False:
+        return [("dense",)] * depth
+    sparse = ("dense", "experts") if shape.get("enable_moe_block") else ("experts",)
+    if len(stated := shape.listed("mlp_types")) >= depth:
+        return [("dense",) if kind in (0, "dense") else sparse for kind in stated[:depth]]
+    first, step, dense = (
+        shape.optional("dense_layers"),
+        shape.optional("expert_step") or 1,
+        shape.listed("mlp_only_layers"),
+    )
+    offset = step - 1 if shape.get("expert_offset") is None else shape.optional("expert_offset")
+    return [sparse if i >= first and i % step == offset and i not in dense else ("dense",) for i in range(depth)]
+
+
+def _searched_plan(shape: Shape, index: int) -> LayerPlan:
+    """A layer of a model found by architecture search, whose config sizes each one."""
+    try:
+        attention, mlp = (shape.listed("block_configs")[index][part] for part in ("attention", "ffn"))
+        kinds, fixed = [], []
+        if not attention.get("no_op") and not attention.get("replace_with_linear"):
+            kinds.append("full")
+            fixed.append(("kv_heads", shape.number("heads") // attention["n_heads_in_group"]))
+        if not mlp.get("no_op") and not mlp.get("replace_with_linear"):
+            kinds.append("dense")
+            width = mlp.get("intermediate_size") or round_up(
+                int(2 * float(mlp["ffn_mult"]) * shape.number("hidden_size") / 3), 256
+            )
+            fixed.append(("mlp_width", int(width)))
+    except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError):
+        raise shape.unknown("block_configs") from None
+    return LayerPlan(tuple(kinds), tuple(fixed))

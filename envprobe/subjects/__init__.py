@@ -1,0 +1,1 @@
+"""Facts worked out from a context, by subject. matrix/names.toml gives rules their names for them."""

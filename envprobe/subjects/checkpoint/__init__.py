@@ -1,0 +1,1 @@
+"""The model: its files, its config, and who can load it."""

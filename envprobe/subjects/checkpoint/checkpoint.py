@@ -1,0 +1,176 @@
+"""The files and tensors that a checkpoint holds."""
+
+import functools
+import re
+from typing import Any
+
+from envprobe.facts.host import Absent
+from envprobe.facts.model import Model
+from envprobe.facts.unknown import NotApplicable, Unknown
+from envprobe.matrix.store import table
+from envprobe.rules.context import Context, derived
+from envprobe.subjects.checkpoint import model
+from envprobe.subjects.command import flags
+
+_ORDINARY_LOAD_FORMATS = (False, "auto", "hf", "safetensors", "pt", "fastsafetensors", "bitsandbytes")
+
+
+@derived
+def name(context: Context) -> str:
+    return context.model.name
+
+
+@derived
+def origin(context: Context) -> str | Absent:
+    return context.model.origin or False
+
+
+@derived
+def obstacle(context: Context) -> str | Absent:
+    """Why the config could not be read, as one of `Model.obstacle`'s kinds."""
+    return context.model.obstacle or False
+
+
+@derived
+def local(context: Context) -> bool:
+    """Whether the launch names a folder, and not a model on the hub."""
+    return context.model.origin == "folder" or context.model.name.startswith(("/", "./", "../", "~"))
+
+
+@derived
+def file(context: Context, pattern: str) -> str | Absent:
+    """The first file whose whole name matches."""
+    seen = context.model
+    present = [*seen.files, *seen.documents, *(["config.json"] if seen.config is not None else [])]
+    found = next((name for name in present if re.fullmatch(pattern, name)), None)
+    if found is None and not seen.files_complete:
+        raise Unknown("model.files")
+    return found or False
+
+
+@derived
+def document(context: Context, name: str) -> dict[str, Any] | Absent:
+    """A small JSON file beside the config."""
+    if name in context.model.documents:
+        return context.model.documents[name]
+    if file(context, re.escape(name)):
+        raise Unknown("model.files")
+    return False
+
+
+@derived
+def tokenizer(context: Context) -> dict[str, Any] | Absent:
+    """tokenizer_config.json, where transformers would load the launch's tokenizer from it."""
+    if context.engine in ("vllm", "sglang"):
+        elsewhere = flags.value(context, "--tokenizer" if context.engine == "vllm" else "--tokenizer-path")
+        ordinary = flags.value(context, "--tokenizer-mode") in (False, "auto", "hf", "slow")
+        if (
+            elsewhere not in (False, context.model.name)
+            or not ordinary
+            or flags.value(context, "--skip-tokenizer-init")
+        ):
+            raise NotApplicable
+    if mistral_format(context) or gguf(context):
+        raise NotApplicable
+    return document(context, "tokenizer_config.json")
+
+
+@derived
+def mistral_format(context: Context) -> bool:
+    """Whether vLLM reads Mistral's params.json in place of config.json."""
+    if context.engine != "vllm":
+        return False
+    asked = flags.value(context, "--config-format")
+    if asked in ("mistral", "hf"):
+        return bool(asked == "mistral")
+    if "params.json" not in context.model.files and "params.json" not in context.model.documents:
+        return False
+    only_one = context.model.files_complete and "config.json" not in context.model.files
+    return only_one or context.version_in(table("models")["vllm"]["prefers_mistral_format"])
+
+
+@derived
+def perhaps_mistral_format(context: Context) -> bool:
+    """Whether a params.json could take the place of the config, as it does in Mistral's own repositories."""
+    chosen_in = table("models").get(context.engine or "", {}).get("prefers_mistral_format")
+    if chosen_in is None or not context.version_in(chosen_in) or flags.value(context, "--config-format") == "hf":
+        return False
+    if context.model.files_complete:
+        return "params.json" in context.model.files
+    theirs = re.match("mistral|ministral|pixtral|voxtral", str(context.config.get("model_type")))
+    return bool(theirs) and model.quantization(context) in (False, "fp8")
+
+
+@derived
+def processor_class(context: Context) -> str | Absent:
+    names = ("preprocessor_config.json", "processor_config.json", "tokenizer_config.json")
+    stated = (context.model.documents.get(name, {}).get("processor_class") for name in names)
+    found = next((each for each in stated if isinstance(each, str)), None)
+    if found is None and not context.model.files_complete:
+        raise Unknown("model.files")
+    return found or False
+
+
+@derived
+def gguf(context: Context) -> bool:
+    named = re.search(r"\.gguf$|:(UD-)?(I?Q\d|B?F16|MXFP4)\w*$", context.model.name, re.IGNORECASE)
+    return named is not None or (
+        context.engine in ("vllm", "sglang") and flags.value(context, "--load-format") == "gguf"
+    )
+
+
+@derived
+def loaded(context: Context) -> bool:
+    """Whether the launch reads the checkpoint's own safetensors or .bin files, as dummy weights for one do not."""
+    if mistral_format(context) or gguf(context):
+        return False
+    return context.engine not in ("vllm", "sglang") or flags.value(context, "--load-format") in _ORDINARY_LOAD_FORMATS
+
+
+@derived
+def defects(context: Context, kind: str) -> tuple[str, ...]:
+    """Each file with that kind of defect, with what is wrong with it."""
+    found = (defect for defect in context.model.defects if defect.kind == kind)
+    return tuple(f"{defect.file} ({defect.detail})" if defect.detail else defect.file for defect in found)
+
+
+@derived
+def tensor(context: Context, pattern: str) -> str | Absent:
+    """The first tensor that is seen to match and that the launch would load. Use `lacks` to show that none does."""
+    if not loaded(context):
+        raise NotApplicable
+    if not context.model.tensors:
+        raise Unknown("model.tensors")
+    return _first_match(context.model, pattern) or False
+
+
+@derived
+def lacks(context: Context, pattern: str) -> bool:
+    if tensor(context, pattern):
+        return False
+    # A list without the final norm is an excerpt, whatever it claims.
+    if not context.model.tensors_complete or not tensor(context, r"(^|\.)(norm|norm_f|ln_f|final_layernorm)\.weight$"):
+        raise Unknown("model.tensors")
+    return True
+
+
+@derived
+def rows(context: Context, name: str) -> int:
+    """The first dimension of a tensor."""
+    found = context.model.tensors.get(name) if tensor(context, f"^{re.escape(name)}$") else None
+    if found is None or not found.shape:
+        raise Unknown("model.tensors")
+    return found.shape[0]
+
+
+@functools.lru_cache(maxsize=256)
+def _first_match(seen: Model, pattern: str) -> str | None:
+    search = re.compile(pattern).search
+    return next((name for name in _distinct_names(seen) if search(name)), None)
+
+
+@functools.lru_cache(maxsize=8)
+def _distinct_names(seen: Model) -> list[str]:
+    """One expert stands for all: DeepSeek-V3 has 90,000 tensors, and every rule looks through them."""
+    later_expert = re.compile(r"experts\.[1-9]").search
+    return [name for name in seen.tensors if not later_expert(name)]

@@ -1,0 +1,1 @@
+"""What a launch's words ask for."""

@@ -1,0 +1,1 @@
+"""The GPUs that a launch gets, and how they are linked."""

@@ -1,0 +1,55 @@
+"""The GPUs that a launch sees and uses."""
+
+from envprobe.facts.host import Gpu
+from envprobe.facts.unknown import NotApplicable, Unknown, need
+from envprobe.rules.context import Context, derived
+from envprobe.subjects.command import settings
+from envprobe.subjects.devices.visibility import selection
+
+
+@derived
+def visible_indices(context: Context) -> tuple[int, ...]:
+    return selection(context).indices
+
+
+@derived
+def used_indices(context: Context) -> tuple[int, ...]:
+    """Where the ranks outnumber the GPUs, those that there are. Any command but an engine may use them all."""
+    indices = visible_indices(context)
+    if context.launch_or_none is None or context.engine is None:
+        return indices
+    return tuple(indices[place] for place in settings.places(context) if place < len(indices))
+
+
+@derived
+def visible(context: Context) -> tuple[Gpu, ...]:
+    return tuple(need(context.host.gpus, "gpus")[index] for index in visible_indices(context))
+
+
+@derived
+def used(context: Context) -> tuple[Gpu, ...]:
+    return tuple(need(context.host.gpus, "gpus")[index] for index in used_indices(context))
+
+
+@derived
+def capability(context: Context) -> str:
+    """That of the first GPU used, by which the engines choose their kernels."""
+    return _capabilities(context)[0]
+
+
+@derived
+def lowest_capability(context: Context) -> str:
+    return min(_capabilities(context), key=lambda text: [int(part) for part in text.split(".")])
+
+
+def _capabilities(context: Context) -> list[str]:
+    try:
+        gpus = used(context)
+    except Unknown:
+        # Which GPUs are used does not matter where they are all alike.
+        gpus = need(context.host.gpus, "gpus")
+        if len({gpu.compute_capability for gpu in gpus}) > 1:
+            raise
+    if not gpus or gpus[0].vendor == "amd":
+        raise NotApplicable
+    return [need(gpu.compute_capability, "gpus.compute_capability") for gpu in gpus]

@@ -1,0 +1,82 @@
+"""How the GPUs of a launch reach each other."""
+
+from itertools import combinations
+
+from envprobe.facts.host import Host
+from envprobe.facts.unknown import NotApplicable, Unknown, need
+from envprobe.matrix import hardware
+from envprobe.rules.context import Context, derived
+from envprobe.subjects.command import settings
+from envprobe.subjects.devices import devices
+
+# Fastest first, in the words of `nvidia-smi topo -m`. NVLink and AMD's XGMI come before them all.
+_PCIE_LINKS = ("PIX", "PXB", "PHB", "NODE", "SYS")
+
+
+def link_between(host: Host, first: int, second: int) -> str:
+    rows = need(host.topology.links, "topology.links")
+    if max(first, second) >= len(rows) or second >= len(rows[first]):
+        raise Unknown("topology.links")
+    return need(rows[first][second], "topology.links")
+
+
+def slowness(link: str) -> float:
+    if link.startswith("NV") and link[2:].isdecimal():
+        return -int(link[2:])
+    return -1 if link == "XGMI" else _PCIE_LINKS.index(link) if link in _PCIE_LINKS else len(_PCIE_LINKS)
+
+
+@derived
+def groups(context: Context) -> tuple[tuple[int, ...], ...]:
+    """The GPUs that all-reduce together: each TP group of a server, and all of them otherwise."""
+    used = devices.used_indices(context)
+    serves = context.launch_or_none is not None and context.engine is not None and settings.serves(context)
+    width = max(settings.tp(context) if serves else len(used), 1)
+    return tuple(used[start : start + width] for start in range(0, len(used), width))
+
+
+@derived
+def several(context: Context) -> bool:
+    """Whether GPUs of this host would exchange data. Data-parallel replicas of a server do not."""
+    if context.launch_or_none is not None and context.engine is not None and settings.serves(context):
+        talking = max(settings.tp(context) * settings.pp(context), settings.ep(context))
+        return talking > 1 and len(devices.used_indices(context)) > 1
+    return len(devices.used_indices(context)) > 1
+
+
+@derived
+def slowest(context: Context) -> str:
+    """The slowest link within any group."""
+    pairs = [pair for group in groups(context) for pair in combinations(group, 2)]
+    if not pairs:
+        raise NotApplicable
+    return max((link_between(context.host, *pair) for pair in pairs), key=slowness)
+
+
+@derived
+def over_pcie(context: Context) -> bool:
+    """Whether any two of the launch's GPUs lack NVLink."""
+    pairs = combinations(devices.used_indices(context), 2)
+    return any(slowness(link_between(context.host, *pair)) >= 0 for pair in pairs)
+
+
+@derived
+def p2p(context: Context) -> bool:
+    """Whether every two of the launch's GPUs claim peer access."""
+    topology, used = context.host.topology, devices.used_indices(context)
+    rows = topology.p2p_pairs
+    if rows is None or any(len(row) != len(rows) for row in rows) or max(used, default=0) >= len(rows):
+        return need(topology.p2p, "topology.p2p")
+    return all(need(rows[first][second], "topology.p2p") for first, second in combinations(used, 2))
+
+
+@derived
+def cards_lack_p2p(context: Context) -> bool:
+    """By the cards' names, for where nothing was measured."""
+    cards = [hardware.card(need(gpu.name, "gpus.*.name")) for gpu in devices.used(context)]
+    return any(card is not None and card.p2p is False for card in cards)
+
+
+@derived
+def nccl_avoids_pcie_p2p(context: Context) -> bool:
+    return context.variable("NCCL_P2P_DISABLE") == "1" or context.variable("NCCL_P2P_LEVEL") in ("0", "LOC", "NVL")

@@ -1,0 +1,1 @@
+"""The kernels that a launch would use or compile."""

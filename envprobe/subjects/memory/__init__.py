@@ -1,0 +1,1 @@
+"""What a launch holds on each GPU, as ranges."""

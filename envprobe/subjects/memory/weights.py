@@ -1,0 +1,68 @@
+"""The weights on one rank: the layers' arithmetic, held against the size of the checkpoint's files."""
+
+from envprobe.facts.host import MOST_GPUS
+from envprobe.facts.unknown import Unknown
+from envprobe.matrix.store import table
+from envprobe.rules.context import Context
+from envprobe.subjects.checkpoint import model
+from envprobe.subjects.command import flags, settings
+from envprobe.subjects.memory.span import GIB, Span, exactly
+from envprobe.subjects.sharding import layers
+
+_VALUE_BYTES = {"float32": 4}
+# Files may hold what is never loaded, such as a draft head.
+_LOADED_AT_LEAST = 0.93
+# Padding, repacking and buffers.
+_LOADED_AT_MOST = 1.01
+
+
+def stage_weights(context: Context) -> tuple[Span, ...]:
+    """One for each pipeline stage."""
+    for flag in table("memory")[str(context.engine)]["beyond_the_estimate"]:
+        if flags.given(context, flag):
+            raise Unknown(f"the memory that {flag} leaves")
+    try:
+        spans = [_reconciled(load.parameter_bytes, load.model_bytes, context) for load in layers.rank_loads(context)]
+    except Unknown:
+        if context.model.weight_bytes is None or context.model.config is None:
+            raise
+        spans = [_from_files(context.model.weight_bytes, context)] * min(settings.pp(context), MOST_GPUS)
+    offloaded = exactly(float(flags.number(context, "--cpu-offload-gb") or 0) * GIB)
+    return tuple(span.minus(offloaded).at_least(exactly(0)) for span in spans)
+
+
+def _reconciled(on_rank: int, whole: int, context: Context) -> Span:
+    files = context.model.weight_bytes
+    if not files or not whole:
+        # A quantized checkpoint may leave more layers alone than its config says.
+        return Span(on_rank * 0.99, on_rank, on_rank * (1.05 if model.quantization(context) else _LOADED_AT_MOST))
+    by_files = on_rank * files / whole
+    if not model.quantization(context):
+        # Files larger than the sum are cast or quantized as they load. Smaller ones put the sum in doubt.
+        return Span(min(on_rank, by_files * _cast(context)), on_rank, on_rank * _LOADED_AT_MOST)
+    skips_draft = _has_draft_layers(context) and not speculates(context)
+    likely = max(min(on_rank, by_files), by_files * 0.97) if skips_draft else by_files
+    return Span(max(min(on_rank, by_files), by_files * _LOADED_AT_LEAST), likely, likely * _LOADED_AT_MOST)
+
+
+def _from_files(files: int, context: Context) -> Span:
+    quantized = model.quantization(context)
+    if settings.quantization_flag(context) and not quantized:
+        raise Unknown("model.layers")
+    ranks = settings.tp(context) * settings.pp(context)
+    share = files * (1 if quantized else _cast(context)) / ranks
+    # The engines may spread experts over the data-parallel ranks too.
+    return Span(share * 0.85 / settings.dp(context), share, share * 1.1)
+
+
+def _cast(context: Context) -> float:
+    return _VALUE_BYTES.get(model.dtype(context), 2) / _VALUE_BYTES.get(model.saved_dtype(context), 2)
+
+
+def _has_draft_layers(context: Context) -> bool:
+    text = model.text_config(context)
+    return any(text.get(key) for key in ("num_nextn_predict_layers", "mtp_num_hidden_layers", "num_mtp_modules"))
+
+
+def speculates(context: Context) -> bool:
+    return any(flags.given(context, f"--speculative-{name}") for name in ("config", "model", "algorithm"))

@@ -1,0 +1,120 @@
+"""The CUDA driver library that a launch would load, and what it must support."""
+
+import re
+
+from envprobe.facts.host import Absent
+from envprobe.facts.unknown import need
+from envprobe.matrix import hardware
+from envprobe.rules.context import Context, derived
+from envprobe.subjects.command import engine
+from envprobe.subjects.devices import devices
+from envprobe.subjects.packages import wheels
+
+
+@derived
+def in_use(context: Context) -> bool:
+    """False on a machine without an NVIDIA GPU, and for an engine built for other hardware."""
+    if context.host.torch.hip or (context.engine == "vllm" and _built_for_other_hardware(context)):
+        return False
+    return any(gpu.vendor != "amd" for gpu in need(context.host.gpus, "gpus"))
+
+
+@derived
+def engine_build(context: Context) -> str | Absent:
+    """The CUDA that built the engine's own kernels."""
+    if context.engine != "vllm" or context.release_match is None:
+        return False
+    build, torch = wheels.cuda(context, "vllm"), context.host.torch.cuda
+    if build and torch and tag_may_be_hidden(context):
+        # An image is built for one CUDA throughout, and says which.
+        image = context.variable("CUDA_VERSION") or ""
+        if image.partition(".")[0] == torch.partition(".")[0] != build.partition(".")[0]:
+            return torch
+    return build
+
+
+@derived
+def tag_may_be_hidden(context: Context) -> bool:
+    """vLLM's bug report prints its version without the +cu129 of a wheel other than the default."""
+    return not context.host.packages_complete and not wheels.tagged_cuda(context, "vllm")
+
+
+@derived
+def state(context: Context) -> str:
+    """The driver's state. Pasted text has none, but a version in it shows that the driver answered."""
+    driver = context.host.driver
+    return need(driver.state or ("ok" if driver.version else None), "driver.state")
+
+
+@derived
+def newest_build(context: Context) -> str | Absent:
+    """The newer of torch's CUDA and the engine's."""
+    builds = [build for build in (context.host.torch.cuda, engine_build(context)) if build]
+    if not builds and context.host.torch.version is not False:
+        need(context.host.torch.cuda, "torch.cuda")
+    return max(builds, key=wheels.numbers, default=False)
+
+
+@derived
+def compat(context: Context) -> str | Absent:
+    """The forward-compatibility library that loads first. One that is merely not ruled out counts as none."""
+    if found := context.host.driver.cuda_compat_version:
+        return found
+    asked = context.engine == "vllm" and context.variable("VLLM_ENABLE_CUDA_COMPATIBILITY") in ("1", "true", "True")
+    build = asked and context.version_in(">=0.16") and newest_build(context)
+    return (build and hardware.shipped_driver(build)) or False
+
+
+@derived
+def compat_likely(context: Context) -> bool:
+    """Whether a report that says nothing of such a library shows signs of one."""
+    if context.host.driver.cuda_compat_version is not None:
+        return False
+    if engine.in_image(context):
+        # NVIDIA's container toolkit puts an image's own library first wherever it is newer than the host's.
+        cards = [hardware.card(gpu.name or "") for gpu in devices.used(context)]
+        return not any(card and card.segment in ("consumer", "workstation") for card in cards)
+    return "/compat" in (context.variable("LD_LIBRARY_PATH") or "") or ".nv" in (context.host.torch.version or "")
+
+
+@derived
+def driver(context: Context) -> str | Absent:
+    """The version of the user-space library that answers CUDA's calls."""
+    return compat(context) or need(context.host.driver.version, "driver.version")
+
+
+@derived
+def floor(context: Context, build: str) -> str | Absent:
+    return (build and hardware.driver_floor(build)) or False
+
+
+@derived
+def behind(context: Context, build: str) -> bool:
+    """Whether the driver is of an older branch than that CUDA, so that it cannot compile its PTX."""
+    shipped, found = build and hardware.shipped_driver(build), driver(context)
+    return bool(shipped and found) and wheels.numbers(str(found))[0] < wheels.numbers(str(shipped))[0]
+
+
+@derived
+def segment(context: Context) -> str:
+    card = hardware.card(need(devices.used(context)[0].name, "gpus.name")) if devices.used(context) else None
+    return need(card and card.segment, "gpus.name")
+
+
+@derived
+def needs_fabric_manager(context: Context) -> bool:
+    """Whether the GPUs sit on an NVSwitch board. Rack-scale systems run the service on the switches."""
+    host = context.host
+    names = " ".join(gpu.name or "" for gpu in need(host.gpus, "gpus"))
+    if re.search(r"\bG[BH]\d00", names):
+        return False
+    if host.topology.nvswitch is not None:
+        return host.topology.nvswitch
+    links = [link for row in host.topology.links or () for link in row if link and link != "X"]
+    if links:
+        return all(re.fullmatch(r"NV(8|1\d)", link) for link in links) and "PCIe" not in names
+    return re.search(r"[AH][18]00.*(SXM|HBM3)|\b(H200?|H800|B[23]00)\b(?! (NVL|PCIe))", names) is not None
+
+
+def _built_for_other_hardware(context: Context) -> bool:
+    return re.search(r"\+.*(cpu|rocm|xpu|tpu|empty)", context.host.package("vllm") or "") is not None

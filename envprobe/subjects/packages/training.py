@@ -1,0 +1,117 @@
+"""What a launch imports and how it trains, as far as its words and files show."""
+
+from typing import Any
+
+from envprobe.facts.unknown import Unknown
+from envprobe.rules.context import Context, derived
+from envprobe.subjects.command import flags, reading, settings
+from envprobe.subjects.command.ranks import forces_torchrun
+from envprobe.support.versions import satisfies
+
+_LAUNCHERS = ("torchrun", "deepspeed", "accelerate")
+
+
+@derived
+def option(context: Context, name: str) -> Any:
+    """A Hugging Face training argument, from LLaMA-Factory's settings or from the words after a launcher's script."""
+    trains = context.launch_or_none is not None and context.engine in ("llamafactory", *_LAUNCHERS)
+    return trains and flags.value(context, name)
+
+
+@derived
+def typed_as_flag(context: Context, name: str) -> bool:
+    """Whether it is given as `--name`, and not in a file or as `name=value`."""
+    return any(use.key == name and not use.file and use.typed.startswith("--") for use in reading.parsed(context).uses)
+
+
+@derived
+def imports_transformers(context: Context) -> bool:
+    """False also where only the script could tell."""
+    if context.engine in _LAUNCHERS:
+        return any(option(context, name) for name in ("model_name_or_path", "per_device_train_batch_size"))
+    return context.engine is not None
+
+
+@derived
+def uses_trainer(context: Context) -> bool:
+    return bool(option(context, "do_train") or option(context, "per_device_train_batch_size"))
+
+
+@derived
+def accumulates(context: Context) -> bool:
+    steps = str(option(context, "gradient_accumulation_steps"))
+    return steps.isdecimal() and int(steps) > 1
+
+
+@derived
+def imports_torchaudio(context: Context) -> bool:
+    if context.engine == "sglang" and context.version_in(">=0.5.11"):
+        return True
+    if context.engine == "llamafactory" and context.version_in(">=0.9.4"):
+        return True
+    transformers = imports_transformers(context) and context.package("transformers")
+    return transformers is not False and satisfies(transformers, ">=5.12")
+
+
+@derived
+def uses_deepspeed(context: Context) -> bool:
+    return context.engine == "deepspeed" or bool(option(context, "deepspeed") or option(context, "use_deepspeed"))
+
+
+@derived
+def imports_deepspeed(context: Context) -> bool:
+    """Where it is installed. trl's trainers import it unasked before 0.18, and LLaMA-Factory imports those."""
+    if uses_deepspeed(context):
+        return True
+    trl = context.engine == "llamafactory" and context.package("trl")
+    return trl is not False and satisfies(trl, "<0.18")
+
+
+@derived
+def deepspeed_compiles(context: Context) -> bool:
+    """Whether DeepSpeed would build an optimizer: it does for one that is offloaded, or that its config names."""
+    if not uses_deepspeed(context):
+        return False
+    for config in context.launch.files.values():
+        if isinstance(config, dict) and ("zero_optimization" in config or "train_batch_size" in config):
+            zero = config.get("zero_optimization")
+            offload = zero.get("offload_optimizer") if isinstance(zero, dict) else None
+            return "optimizer" in config or (isinstance(offload, dict) and offload.get("device") in ("cpu", "nvme"))
+    return False
+
+
+@derived
+def flash_attention(context: Context) -> bool:
+    """Whether the launch asks transformers for FlashAttention 2."""
+    asked = (option(context, "flash_attn"), option(context, "attn_implementation"))
+    return "fa2" in asked or "flash_attention_2" in asked
+
+
+@derived
+def zero_stage(context: Context) -> int:
+    """From the DeepSpeed config that the launch names; 0 without one."""
+    stage = zero(context).get("stage")
+    return stage if isinstance(stage, int) else 0
+
+
+@derived
+def zero(context: Context) -> dict[str, Any]:
+    """The `zero_optimization` table of that config."""
+    found = deepspeed_config(context).get("zero_optimization")
+    return found if isinstance(found, dict) else {}
+
+
+@derived
+def deepspeed_config(context: Context) -> dict[str, Any]:
+    """Empty without DeepSpeed."""
+    named = option(context, "deepspeed")
+    config = context.launch.files.get(named) if isinstance(named, str) else named or {}
+    if not isinstance(config, dict):
+        raise Unknown("launch.files")
+    return config
+
+
+@derived
+def distributed(context: Context) -> bool:
+    """Whether LLaMA-Factory starts torchrun."""
+    return forces_torchrun(context) or settings.ranks(context) > 1

@@ -1,0 +1,94 @@
+"""Looks for a better set of GPUs than the one that a launch would get."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+from envprobe.facts.unknown import Unknown, need
+from envprobe.rules.context import Context, derived
+from envprobe.rules.result import Change
+from envprobe.subjects.devices import devices, links
+from envprobe.subjects.memory.card import held_by_others
+from envprobe.subjects.memory.span import GIB
+
+# A display or a monitoring agent holds less than this.
+BUSY_BYTES = GIB
+
+
+class Cost(NamedTuple):
+    """Compared field by field, so the gravest comes first."""
+
+    busy: int
+    kinds: int
+    slowness: float
+    numa_nodes: int
+
+
+def better_placement(context: Context) -> Iterator[Change]:
+    if (chosen := best_set(context)) is not None:
+        yield _run_on(chosen, context)
+
+
+def other_cards(context: Context) -> Iterator[Change]:
+    """On a host with several kinds of card, each other kind of which there are enough. The largest come first."""
+    used, gpus = devices.used_indices(context), need(context.host.gpus, "gpus")
+    by_name: dict[str | None, list[int]] = {}
+    for index in sorted(_choosable(context), key=lambda index: -(gpus[index].memory_total_bytes or 0)):
+        by_name.setdefault(gpus[index].name, []).append(index)
+    for name, indices in by_name.items():
+        if len(indices) >= len(used) and any(gpus[index].name != name for index in used):
+            yield _run_on(tuple(indices[: len(used)]), context)
+
+
+def _choosable(context: Context) -> list[int]:
+    """None of them where the choice is a scheduler's or a container runtime's."""
+    launch, gpus = context.launch, need(context.host.gpus, "gpus")
+    if launch.container or launch.granted_gpus is not None or "SLURM_JOB_ID" in context.host.env:
+        return []
+    return [index for index, gpu in enumerate(gpus) if not (gpu.lost or gpu.mig or gpu.compute_mode == "prohibited")]
+
+
+def _run_on(chosen: tuple[int, ...], context: Context) -> Change:
+    gpus, listed = need(context.host.gpus, "gpus"), ",".join(map(str, chosen))
+    env = {"CUDA_VISIBLE_DEVICES": listed}
+    if len({gpu.name for gpu in gpus}) > 1:
+        env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # CUDA would otherwise number the fastest card first.
+    nodes = {gpus[index].numa_node for index in chosen}
+    pins = len(nodes) == 1 and None not in nodes and len({gpu.numa_node for gpu in gpus}) > 1
+    wrapper: tuple[str, ...] = ()
+    if pins and not any(word.endswith(("numactl", "taskset")) for word in context.launch.words):
+        # Preferred, not bound: a checkpoint may well be larger than one node's memory.
+        wrapper = ("numactl", f"--cpunodebind={gpus[chosen[0]].numa_node}", f"--preferred={gpus[chosen[0]].numa_node}")
+    return Change(f"Run on GPU {listed}", env=env, wrapper=wrapper)
+
+
+@derived
+def best_set(context: Context) -> tuple[int, ...] | None:
+    """None where there is no better one."""
+    used, usable = devices.used_indices(context), _choosable(context)
+    if not used or len(usable) <= len(used):
+        return None
+    width = len(links.groups(context)[0])
+    best = min(
+        (_grown(seed, usable, len(used), context) for seed in usable), key=lambda set_: _cost(set_, width, context)
+    )
+    return best if _cost(best, width, context) < _cost(used, width, context) else None
+
+
+def _grown(seed: int, usable: Sequence[int], count: int, context: Context) -> tuple[int, ...]:
+    """The seed and its nearest: trying every subset would be too slow for 16 GPUs."""
+    others = sorted((index for index in usable if index != seed), key=lambda index: _cost((seed, index), 2, context))
+    return tuple(sorted([seed, *others[: count - 1]]))
+
+
+def _cost(indices: Sequence[int], width: int, context: Context) -> Cost:
+    gpus = [need(context.host.gpus, "gpus")[index] for index in indices]
+    pairs = (
+        pair for start in range(0, len(indices), width) for pair in combinations(indices[start : start + width], 2)
+    )
+    try:
+        slowness = max((links.slowness(links.link_between(context.host, *pair)) for pair in pairs), default=0)
+    except Unknown:
+        slowness = 0
+    busy = sum(held_by_others(gpu, context) >= BUSY_BYTES for gpu in gpus)
+    return Cost(busy, len({gpu.name for gpu in gpus}), slowness, len({gpu.numa_node for gpu in gpus}))

@@ -1,0 +1,60 @@
+"""The host as one launch sees it: with that launch's interpreter or container, and its variables."""
+
+from dataclasses import replace
+
+from envprobe.facts.codec import field_types
+from envprobe.facts.host import Environment, Host, System, Torch
+from envprobe.facts.launch import Container, Launch
+from envprobe.matrix import releases
+from envprobe.support.versions import base_version, tagged_cuda
+from envprobe.whatif.assume import assume
+from envprobe.whatif.installing import after_installing
+
+
+def as_seen_by(launch: Launch | None, host: Host) -> Host:
+    if launch is None:
+        return host
+    seen = host if launch.inherits_env else replace(host, env={})
+    if launch.container is not None:
+        seen = _inside(launch.container, seen)
+    elif not launch.knows_interpreter:
+        seen = replace(_with(Environment(), seen), system=replace(host.system, python_headers=None))
+    elif launch.interpreter is not None and launch.interpreter in host.environments:
+        environment = host.environments[launch.interpreter]
+        seen = replace(_with(environment, seen), system=replace(host.system, python_headers=environment.python.headers))
+    return host if seen is host else assume(seen, host.assumed)
+
+
+def _with(environment: Environment, host: Host) -> Host:
+    return replace(host, **{name: getattr(environment, name) for name in field_types(Environment)})
+
+
+def _inside(container: Container, host: Host) -> Host:
+    outside = host.system
+    limits = [limit for limit in (container.ram_limit_bytes, outside.ram_bytes) if limit is not None]
+    # Only what belongs to the kernel and the hardware reaches into a container.
+    system = System(
+        kernel=outside.kernel,
+        arch=outside.arch,
+        hypervisor=outside.hypervisor,
+        container=True,
+        ram_bytes=min(limits, default=None),
+        shm_bytes=outside.shm_bytes if container.shares_host_shm else container.shm_bytes,
+        memlock_bytes=container.memlock_bytes,
+        iommu=outside.iommu,
+        pcie_acs=outside.pcie_acs,
+    )
+    host = _with(Environment(packages=dict(container.packages)), host)
+    host = replace(host, system=system, driver=replace(host.driver, cuda_compat_version=None))
+    return with_image_torch(after_installing(host, list(container.packages), ()), container)
+
+
+def with_image_torch(host: Host, container: Container) -> Host:
+    """An image's torch is built for the engine's CUDA, and is often not the wheel that pip would pick."""
+    for package in container.packages:
+        version = host.packages.get(package)
+        if version and "torch.cuda" not in host.assumed:
+            release = releases.release(package, str(base_version(version)))
+            cuda = tagged_cuda(version) or (release.build("cuda") if release else None)
+            return replace(host, torch=Torch(host.torch.version, cuda))
+    return host
