@@ -7,9 +7,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from envprobe.facts.fingerprint import host_document
 from envprobe.importers.host_file import parse_host, read_host

@@ -3,14 +3,13 @@
 .venv/bin/python -m scripts.write_schemas
 """
 
-import dataclasses
 import json
 import re
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from envprobe.facts.audit import AuditResult, History, Posted
-from envprobe.facts.codec import SCHEMA_VERSION, alternatives, field_types
+from envprobe.facts.codec import SCHEMA_VERSION, alternatives, field_types, is_record, required_fields
 from envprobe.facts.comparison import Comparison
 from envprobe.facts.fleet import Collection, FleetReport
 from envprobe.facts.host import Host
@@ -61,12 +60,7 @@ def _document(command: str, record: type) -> Schema:
 
 
 def _record(record: type, definitions: Schema) -> Schema:
-    unset = dataclasses.MISSING
-    required = [
-        field.name
-        for field in dataclasses.fields(record)
-        if field.default is field.default_factory is unset and type(None) not in alternatives(field.type)
-    ]
+    required = [name for name in required_fields(record) if type(None) not in alternatives(field_types(record)[name])]
     properties = {name: _any_of(kind, definitions) for name, kind in field_types(record).items()}
     if record is Host:
         properties = _VERSION | {"fingerprint": {"type": "string"}} | properties
@@ -92,7 +86,7 @@ def _one(kind: Any, definitions: Schema) -> Schema:
         return {"type": "array", "items": _any_of(arguments[0], definitions)}
     if origin is dict:
         return {"type": "object", "additionalProperties": _any_of(arguments[1], definitions)}
-    if dataclasses.is_dataclass(kind):
+    if is_record(kind):
         definitions[kind.__name__] = _record(kind, definitions)
         return {"$ref": f"#/$defs/{kind.__name__}"}
     return {"type": _TYPES[kind]}

@@ -1,6 +1,6 @@
 """From the last state and a new observation to the next state, and what there is to tell."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from envprobe.audit.drift import baseline_after, drift_between, nvml_fails
 from envprobe.audit.observation import Observation

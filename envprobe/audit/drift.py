@@ -1,8 +1,9 @@
 """Which facts have changed. One that could not be read keeps its last known value."""
 
 import re
-from dataclasses import replace
 from typing import Any, TypeVar
+
+from msgspec.structs import asdict, replace
 
 from envprobe.diff.difference import compare_hosts
 from envprobe.facts.codec import decode, encode
@@ -34,7 +35,7 @@ def drift_between(before: Host, after: Host, *, every_package: bool = False) -> 
     watched = re.compile("|".join([*table("audit")["watched"], *([r"packages\..*"] if every_package else [])]))
     pairs = {"": (_filled(before, after), after)}
     for path in sorted(before.environments.keys() & after.environments.keys()):
-        first, second = (Host(**vars(host.environments[path])) for host in (before, after))
+        first, second = (Host(**asdict(host.environments[path])) for host in (before, after))
         if second.python.executable != after.python.executable:
             pairs[f"environments.{path}."] = first, second
     return tuple(
@@ -63,6 +64,6 @@ def _with_packages(merged: _Interpreter, own: Environment, source: Environment) 
 def _merged(value: Any, fallback: Any) -> Any:
     if isinstance(value, dict) and isinstance(fallback, dict):
         return {key: _merged(item, fallback.get(key)) for key, item in value.items()}
-    if isinstance(value, list) and isinstance(fallback, list) and len(value) == len(fallback):
-        return list(map(_merged, value, fallback))
+    if isinstance(value, tuple) and isinstance(fallback, tuple) and len(value) == len(fallback):
+        return tuple(map(_merged, value, fallback))
     return fallback if value is None else value

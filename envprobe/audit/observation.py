@@ -1,7 +1,8 @@
 """Probes and judges, as `check` would on the same host with nothing running."""
 
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from envprobe.facts.host import Host
 from envprobe.facts.report import Verdicts

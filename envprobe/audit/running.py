@@ -5,8 +5,9 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from envprobe.audit import files, history, webhook
 from envprobe.audit.changes import after_failing, after_observing

@@ -10,7 +10,8 @@ import glob
 import os
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from envprobe.audit import files, history
 from envprobe.audit.deadline import Deadline

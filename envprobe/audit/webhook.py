@@ -3,6 +3,8 @@
 import time
 from urllib.parse import urlsplit
 
+from msgspec.structs import asdict
+
 from envprobe.audit.deadline import Deadline, Overdue
 from envprobe.facts.audit import Alert, Posted
 from envprobe.facts.codec import document
@@ -35,7 +37,7 @@ def checked_url(url: str) -> str:
 
 
 def post(url: str, alert: Alert, deadline: Deadline, share: float) -> None:
-    body = document(Posted(**vars(alert), text=chat_text(alert)))
+    body = document(Posted(**asdict(alert), text=chat_text(alert)))
     for pause in (*_PAUSES, None):
         try:
             deadline.bound(lambda: _post_once(url, body), share, "the webhook")

@@ -50,12 +50,12 @@ def _facts(value: Any, path: str) -> Iterator[tuple[str, Any]]:
         for key, item in value.items():
             if names_are_free or key not in table("order")["incidental"]:
                 yield from _facts(item, f"{path}.{key}" if path else key)
-    elif isinstance(value, list) and value and isinstance(value[0], dict):
+    elif isinstance(value, tuple) and value and isinstance(value[0], dict):
         yield path, len(value)
         for index, item in enumerate(value):
             yield from _facts(item, f"{path}.{index}")
     elif value is not None:
-        yield path, 0 if value == [] and path == "gpus" else value
+        yield path, 0 if value == () and path == "gpus" else value
 
 
 def _value(host: Host, facts: dict[str, Any], path: str) -> Any:

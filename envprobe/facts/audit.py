@@ -1,15 +1,13 @@
 """What an audit says and keeps. Field names are keys of stored files and of its JSON, so they are never renamed."""
 
-from dataclasses import field
+from msgspec import Struct, field
 
 from envprobe.facts.comparison import Difference
 from envprobe.facts.host import Host
-from envprobe.facts.record import record
 from envprobe.facts.report import Finding, Report, Severity, Verdict, Verdicts
 
 
-@record
-class Told:
+class Told(Struct, frozen=True):
     """A finding that has been reported, and so is not reported again."""
 
     # None for the host alone.
@@ -19,14 +17,12 @@ class Told:
     title: str
 
 
-@record
-class Appeared:
+class Appeared(Struct, frozen=True):
     launch: str | None
     finding: Finding
 
 
-@record
-class Alert:
+class Alert(Struct, frozen=True):
     """What one run found changed."""
 
     hostname: str | None
@@ -41,13 +37,11 @@ class Alert:
     cleared: tuple[Told, ...] = ()
 
 
-@record
-class Posted(Alert):
+class Posted(Alert, frozen=True):
     text: str = ""
 
 
-@record
-class State:
+class State(Struct, frozen=True):
     # The last known value of every fact; None until a run has answered.
     host: Host | None = None
     findings: tuple[Told, ...] = ()
@@ -55,8 +49,7 @@ class State:
     drifted_at: str | None = None
 
 
-@record
-class HistoryEntry:
+class HistoryEntry(Struct, frozen=True):
     # The folder of the audit that it belongs to.
     audit: str
     path: str
@@ -67,13 +60,11 @@ class HistoryEntry:
     drift: tuple[Difference, ...]
 
 
-@record
-class History:
+class History(Struct, frozen=True):
     entries: tuple[HistoryEntry, ...]
 
 
-@record
-class AuditResult:
+class AuditResult(Struct, frozen=True):
     """The keys of `audit --json` and `--output`: those of `check --json`, the run's own, and the fingerprint."""
 
     checked_at: str
@@ -88,8 +79,7 @@ class AuditResult:
     assumed: dict[str, str] = field(default_factory=dict)
 
 
-@record
-class Audit:
+class Audit(Struct, frozen=True):
     """One run, as its outputs are made from it."""
 
     checked_at: str

@@ -1,9 +1,11 @@
-"""Dataclasses to JSON values and back, by their annotations."""
+"""Records to JSON values and back, with messages that name the place of a fault."""
 
-import dataclasses
+import contextlib
 import functools
 import types
-from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin
+
+import msgspec
 
 from envprobe.facts.errors import InputError, suggestion
 
@@ -12,14 +14,9 @@ Record = TypeVar("Record")
 _SCALAR_NAMES = {str: "text", int: "a whole number", float: "a number", bool: "true or false", type(None): "null"}
 
 
-def encode(value: Any) -> Any:
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, dict):
-        return {key: encode(item) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        return [encode(item) for item in value]
-    return {name: encode(getattr(value, name)) for name in field_types(value.__class__)}
+def encode(value: object) -> Any:
+    """Dicts, tuples and scalars."""
+    return msgspec.to_builtins(value)
 
 
 def document(record: object) -> dict[str, Any]:
@@ -29,7 +26,10 @@ def document(record: object) -> dict[str, Any]:
 
 def decode(kind: type[Record], value: object, path: str = "", *, strict: bool = False) -> Record:
     """Check a JSON or TOML value against a type. An unknown key is a later release's, or if `strict` a typo."""
-    return cast(Record, _decode(kind, value, path, strict))
+    if not (strict and isinstance(value, dict | list)):
+        with contextlib.suppress(msgspec.ValidationError, UnicodeError):
+            return msgspec.convert(value, kind)
+    return cast(Record, _decode_by_parts(kind, value, path, strict))
 
 
 def check_schema_version(found: object, where: str) -> None:
@@ -37,14 +37,28 @@ def check_schema_version(found: object, where: str) -> None:
         raise InputError(f"{where}: schema_version is {found!r}, and this envprobe reads {SCHEMA_VERSION}")
 
 
+def is_record(kind: object) -> bool:
+    return isinstance(kind, msgspec.StructMeta)
+
+
 @functools.cache
 def field_types(kind: Any) -> dict[str, Any]:
-    return {field.name: field.type for field in dataclasses.fields(kind)}
+    return {field.name: field.type for field in msgspec.structs.fields(kind)}
+
+
+@functools.cache
+def required_fields(kind: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in msgspec.structs.fields(kind) if field.required)
 
 
 @functools.cache
 def alternatives(kind: Any) -> tuple[Any, ...]:
-    return get_args(kind) if get_origin(kind) in (Union, types.UnionType) else (kind,)
+    """The members of a union, without their annotations."""
+    if get_origin(kind) is Annotated:
+        return alternatives(get_args(kind)[0])
+    if get_origin(kind) in (Union, types.UnionType):
+        return tuple(option for member in get_args(kind) for option in alternatives(member))
+    return (kind,)
 
 
 def describe(kind: Any) -> str:
@@ -57,23 +71,19 @@ def describe(kind: Any) -> str:
     return " or ".join(words)
 
 
-def _decode(kind: Any, value: Any, path: str, strict: bool) -> Any:
+def _decode_by_parts(kind: Any, value: Any, path: str, strict: bool) -> Any:
+    """msgspec's message leaves out the keys of tables, and it does not take null and a missing key for the same."""
     for option in alternatives(kind):
-        if option is int and type(value) is int and not 0 <= value < 2**64:
-            raise InputError(f"{path.lstrip('.')} is {'negative' if value < 0 else 'too large'}")
-        if option is type(value) or option is Any or (option is float and type(value) is int):
+        origin, arguments = get_origin(option), get_args(option)
+        if option is Any:
             return value
-        origin = get_origin(option)
-        if origin is Literal:
-            if any(type(choice) is type(value) and choice == value for choice in get_args(option)):
-                return value
-        elif origin is tuple and isinstance(value, list):
-            item_kind = get_args(option)[0]
-            return tuple(_decode(item_kind, item, f"{path}.{index}", strict) for index, item in enumerate(value))
-        elif origin is dict and isinstance(value, dict):
-            item_kind = get_args(option)[1]
-            return {key: _decode(item_kind, item, f"{path}.{key}", strict) for key, item in value.items()}
-        elif isinstance(value, dict) and dataclasses.is_dataclass(option):
+        if option is int and type(value) is int:
+            raise InputError(f"{path.lstrip('.')} is {'negative' if value < 0 else 'too large'}")
+        if origin is tuple and arguments[-1] is ... and isinstance(value, list | tuple):
+            return tuple(decode(arguments[0], item, f"{path}.{at}", strict=strict) for at, item in enumerate(value))
+        if origin is dict and isinstance(value, dict):
+            return {key: decode(arguments[1], item, f"{path}.{key}", strict=strict) for key, item in value.items()}
+        if is_record(option) and isinstance(value, dict):
             return _decode_record(option, value, path, strict)
     # A variable's value may be a secret.
     found = "" if path.startswith(".env.") else f", not {_kind_of(value)}"
@@ -84,21 +94,15 @@ def _decode_record(kind: Any, table: dict[str, Any], path: str, strict: bool) ->
     known, values = field_types(kind), {}
     for key, value in table.items():
         if key in known and value is not None:
-            values[key] = _decode(known[key], value, f"{path}.{key}", strict)
-        elif key not in known and strict:
+            values[key] = decode(known[key], value, f"{path}.{key}", strict=strict)
+        elif key not in known and (strict or kind.__struct_config__.forbid_unknown_fields):
             raise InputError(f"unknown key {f'{path}.{key}'.lstrip('.')}{suggestion(key, known)}")
-    for name in _fields_without_default(kind):
+    for name in required_fields(kind):
         if name not in values:
             if type(None) not in alternatives(known[name]):
                 raise InputError(f"{f'{path}.{name}'.lstrip('.')} is missing")
             values[name] = None
     return kind(**values)
-
-
-@functools.cache
-def _fields_without_default(kind: Any) -> tuple[str, ...]:
-    unset = dataclasses.MISSING
-    return tuple(f.name for f in dataclasses.fields(kind) if f.default is unset and f.default_factory is unset)
 
 
 def _kind_of(value: object) -> str:

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from envprobe.facts.record import record
+from msgspec import Struct
+
 from envprobe.facts.report import Finding, Verdict
 
 
-@record
-class Difference:
+class Difference(Struct, frozen=True):
     path: str
     a: Any
     b: Any
@@ -15,8 +15,7 @@ class Difference:
     decides: bool = False
 
 
-@record
-class VerdictChange:
+class VerdictChange(Struct, frozen=True):
     # None for the host alone.
     launch: str | None
     a: Verdict
@@ -25,8 +24,7 @@ class VerdictChange:
     only_on_b: tuple[Finding, ...]
 
 
-@record
-class Comparison:
+class Comparison(Struct, frozen=True):
     a: str
     b: str
     differences: tuple[Difference, ...]

@@ -1,15 +1,14 @@
 """What is known of many hosts. Field names are the keys of `fleet report --json`, so they are never renamed."""
 
-from dataclasses import field
 from typing import Literal
 
+from msgspec import Struct, field
+
 from envprobe.facts.comparison import Difference
-from envprobe.facts.record import record
 from envprobe.facts.report import Finding, Verdict
 
 
-@record
-class FleetHost:
+class FleetHost(Struct, frozen=True):
     name: str
     # The file that it was read from, with the line if the file holds several.
     source: str
@@ -17,8 +16,7 @@ class FleetHost:
     stale: bool
 
 
-@record
-class Standing:
+class Standing(Struct, frozen=True):
     """How one launch fares on a group."""
 
     # None for the host alone.
@@ -29,8 +27,7 @@ class Standing:
     missing: tuple[str, ...]
 
 
-@record
-class Group:
+class Group(Struct, frozen=True):
     """Hosts that share a fingerprint, and their errors and warnings too."""
 
     fingerprint: str
@@ -47,8 +44,7 @@ class Group:
     differences: tuple[Difference, ...] = ()
 
 
-@record
-class FleetFinding:
+class FleetFinding(Struct, frozen=True):
     launch: str | None
     # Its numbers and fixes are those of the host `example`.
     finding: Finding
@@ -56,8 +52,7 @@ class FleetFinding:
     hosts: tuple[str, ...]
 
 
-@record
-class FleetReport:
+class FleetReport(Struct, frozen=True):
     host_count: int
     verdict: Verdict
     matrix_date: str
@@ -75,8 +70,7 @@ class FleetReport:
     superseded: int = 0
 
 
-@record
-class Missed:
+class Missed(Struct, frozen=True):
     node: str
     kind: Literal["unreachable", "timeout", "failed"]
     reason: str
@@ -84,8 +78,7 @@ class Missed:
     kept: bool
 
 
-@record
-class Collection:
+class Collection(Struct, frozen=True):
     """The keys of `fleet collect --json`."""
 
     folder: str

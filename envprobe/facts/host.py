@@ -1,42 +1,40 @@
 """What is known of one machine. Field names are the keys of `probe --json`, so they are never renamed."""
 
-from dataclasses import field
-from typing import Literal
+from typing import Annotated, Literal
 
-from envprobe.facts.record import record
+from msgspec import Meta, Struct, field
 
 Absent = Literal[False]
 Packages = dict[str, str | Absent | None]
 DriverState = Literal["ok", "absent", "not-loaded", "mismatch", "no-permission", "hung", "crashed", "failed"]
 UNLIMITED = 2**63 - 1
+Count = Annotated[int, Meta(ge=0, le=UNLIMITED)]
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 # More than any node has. It bounds the work that a damaged file or a mistyped size can cause.
 MOST_GPUS = 1024
 
 
-@record
-class RdmaPort:
+class RdmaPort(Struct, frozen=True):
     device: str
-    port: int = 1
+    port: Count = 1
     link_layer: str | None = None
     state: str | None = None
     rate: str | None = None
     gpu_links: tuple[str | None, ...] | None = None
 
 
-@record
-class System:
+class System(Struct, frozen=True):
     os: str | None = None
     kernel: str | None = None
     arch: str | None = None
     glibc: str | Absent | None = None
     hypervisor: str | Absent | None = None
     container: bool | None = None
-    ram_bytes: int | None = None
-    shm_bytes: int | None = None
-    memlock_bytes: int | None = None
-    open_files: int | None = None
-    pids_max: int | None = None
+    ram_bytes: Count | None = None
+    shm_bytes: Count | None = None
+    memlock_bytes: Count | None = None
+    open_files: Count | None = None
+    pids_max: Count | None = None
     c_compiler: bool | None = None
     gcc: str | Absent | None = None
     clang: str | Absent | None = None
@@ -50,23 +48,20 @@ class System:
     rdma_ports: tuple[RdmaPort, ...] | None = None
 
 
-@record
-class NumaNode:
-    id: int
+class NumaNode(Struct, frozen=True):
+    id: Count
     cpus: str | None = None
-    memory_bytes: int | None = None
+    memory_bytes: Count | None = None
 
 
-@record
-class Cpu:
+class Cpu(Struct, frozen=True):
     model: str | None = None
-    count: int | None = None
-    usable_count: int | None = None
+    count: Count | None = None
+    usable_count: Count | None = None
     numa_nodes: tuple[NumaNode, ...] | None = None
 
 
-@record
-class Driver:
+class Driver(Struct, frozen=True):
     version: str | Absent | None = None
     library_version: str | Absent | None = None
     cuda_compat_version: str | Absent | None = None
@@ -76,71 +71,65 @@ class Driver:
     state: DriverState | None = None
 
 
-@record
-class MigDevice:
+class MigDevice(Struct, frozen=True):
     uuid: str | None = None
     name: str | None = None
-    memory_total_bytes: int | None = None
+    memory_total_bytes: Count | None = None
 
 
-@record
-class GpuProcess:
+class GpuProcess(Struct, frozen=True):
     # As the driver numbers it: inside a container this may be the host's number for the process.
-    pid: int
-    memory_bytes: int | None = None
+    pid: Count
+    memory_bytes: Count | None = None
 
 
-@record
-class Gpu:
+class Gpu(Struct, frozen=True):
     name: str | None = None
     vendor: Literal["nvidia", "amd"] | None = None
     uuid: str | None = None
     pci_address: str | None = None
     compute_capability: str | None = None
     gfx_target: str | None = None
-    memory_total_bytes: int | None = None
-    memory_reserved_bytes: int | None = None
+    memory_total_bytes: Count | None = None
+    memory_reserved_bytes: Count | None = None
     # What processes hold, without the driver's reserve.
-    memory_used_bytes: int | None = None
+    memory_used_bytes: Count | None = None
     processes: tuple[GpuProcess, ...] | None = None
     mig: bool | None = None
     # Only a count where that is all that is known, as under `--assume gpus.0.mig_devices=2`.
-    mig_devices: tuple[MigDevice, ...] | int | None = None
-    numa_node: int | None = None
+    mig_devices: tuple[MigDevice, ...] | Count | None = None
+    numa_node: Count | None = None
     cpu_affinity: str | None = None
     lost: bool | None = None
     compute_mode: Literal["default", "exclusive", "prohibited"] | None = None
     persistence_mode: bool | None = None
     ecc: bool | None = None
-    ecc_uncorrected_errors: int | None = None
+    ecc_uncorrected_errors: Count | None = None
     row_remap_pending: bool | None = None
     row_remap_failed: bool | None = None
-    pcie_generation: int | None = None
-    pcie_max_generation: int | None = None
-    pcie_width: int | None = None
-    pcie_max_width: int | None = None
-    nvlinks_active: int | None = None
-    nvlinks_total: int | None = None
+    pcie_generation: Count | None = None
+    pcie_max_generation: Count | None = None
+    pcie_width: Count | None = None
+    pcie_max_width: Count | None = None
+    nvlinks_active: Count | None = None
+    nvlinks_total: Count | None = None
     fabric_state: Literal["none", "not-started", "in-progress", "ready", "failed"] | None = None
 
 
-@record
-class Topology:
+class Topology(Struct, frozen=True):
     links: tuple[tuple[str | None, ...], ...] | None = None
     p2p: bool | None = None
     p2p_pairs: tuple[tuple[bool | None, ...], ...] | None = None
     nvswitch: bool | None = None
 
 
-@record
-class Python:
+class Python(Struct, frozen=True):
     version: str | None = None
     executable: str | None = None
     headers: bool | None = None
 
 
-@record
-class Torch:
+class Torch(Struct, frozen=True):
     version: str | Absent | None = None
     cuda: str | Absent | None = None
     hip: str | Absent | None = None
@@ -149,24 +138,21 @@ class Torch:
     cxx11_abi: bool | None = None
 
 
-@record
-class Library:
+class Library(Struct, frozen=True):
     """The file that the dynamic loader would really pick, which package metadata can misstate."""
 
     version: str | Absent | None = None
     path: str | None = None
 
 
-@record
-class Extension:
+class Extension(Struct, frozen=True):
     """What the compiled part of a package was linked against."""
 
-    cuda_major: int | Absent | None = None
+    cuda_major: Count | Absent | None = None
     glibc: str | None = None
 
 
-@record
-class Environment:
+class Environment(Struct, frozen=True):
     """One interpreter and what is installed for it."""
 
     python: Python = Python()
@@ -186,8 +172,7 @@ class Environment:
         return self.packages.get(name, False if self.packages_complete else None)
 
 
-@record
-class Host(Environment):
+class Host(Environment, frozen=True):
     """A machine, with the inspected interpreter's facts at the top level."""
 
     hostname: str | None = None

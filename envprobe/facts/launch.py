@@ -2,17 +2,16 @@
 
 import re
 import shlex
-from dataclasses import field
+
+from msgspec import Struct, field
 
 from envprobe.facts.host import Absent
-from envprobe.facts.record import record
 
 ADAPTER_CONFIG = "adapter_config.json"
 ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)=(.*)", re.DOTALL)
 
 
-@record
-class Container:
+class Container(Struct, frozen=True):
     image: str
     # What an official image's tag says, such as {"vllm": "0.11.0"}. The host's packages are not in the container.
     packages: dict[str, str] = field(default_factory=dict)
@@ -35,8 +34,7 @@ class Container:
         return None
 
 
-@record
-class Launch:
+class Launch(Struct, frozen=True):
     # The whole command: `VAR=value` prefixes, wrappers, program and arguments. Secrets are already masked.
     words: tuple[str, ...]
     # None for a command that is no known engine.

@@ -1,19 +1,18 @@
 """What a failed launch's log holds, and what is made of it. Explanation's fields are the keys of `explain --json`."""
 
-from envprobe.facts.record import record
+from msgspec import Struct
+
 from envprobe.facts.report import Finding, LaunchSummary
 
 
-@record
-class Excerpt:
+class Excerpt(Struct, frozen=True):
     """Lines without their prefixes or secrets. `line_number` is that of the last."""
 
     lines: tuple[str, ...]
     line_number: int
 
 
-@record
-class Match:
+class Match(Struct, frozen=True):
     rule: str
     excerpt: Excerpt
     # Which failure of the log it belongs to, from 0; None for a warning or another line that stopped nothing.
@@ -22,8 +21,7 @@ class Match:
     length: int
 
 
-@record
-class Log:
+class Log(Struct, frozen=True):
     matches: tuple[Match, ...]
     root_exception: Excerpt | None
     engine: str | None
@@ -33,16 +31,14 @@ class Log:
     reached_collectives: bool
 
 
-@record
-class Diagnosis(Finding):
+class Diagnosis(Finding, frozen=True):
     lines: tuple[str, ...] = ()
     line_number: int | None = None
     # Whether the assessment of the launch finds the same.
     confirmed: bool = False
 
 
-@record
-class Explanation:
+class Explanation(Struct, frozen=True):
     diagnoses: tuple[Diagnosis, ...]
     root_exception: Excerpt | None
     launch: LaunchSummary | None

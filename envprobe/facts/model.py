@@ -1,9 +1,8 @@
 """A checkpoint's metadata. The weights themselves are never read."""
 
-from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from envprobe.facts.record import record
+from msgspec import Struct, field
 
 
 class Tensor(NamedTuple):
@@ -12,16 +11,14 @@ class Tensor(NamedTuple):
     size_bytes: int
 
 
-@record
-class Defect:
+class Defect(Struct, frozen=True):
     kind: Literal["missing-shard", "truncated-shard", "corrupt-shard", "lfs-pointer", "corrupt-json"]
     file: str
     detail: str = ""
 
 
 # Compared by identity, so that what is worked out from a model can be cached across what-ifs.
-@dataclass(frozen=True, eq=False)
-class Model:
+class Model(Struct, frozen=True, eq=False, weakref=True):
     name: str
     # "metadata" is `--model-dir`: a folder that describes the model and need not hold all of its files.
     origin: Literal["folder", "cache", "hub", "metadata"] | None = None

@@ -1,10 +1,9 @@
 """What an assessment says. Field names are the keys of `check --json`, so they are never renamed."""
 
 from collections.abc import Iterable
-from dataclasses import field
 from typing import Literal, get_args
 
-from envprobe.facts.record import record
+from msgspec import Struct, field
 
 Severity = Literal["error", "warning", "info"]
 Verdict = Literal["fail", "risk", "unknown", "pass"]
@@ -29,8 +28,7 @@ SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 
 
-@record
-class Fix:
+class Fix(Struct, frozen=True):
     summary: str
     # The whole corrected command; None if it stays as it is.
     command: str | None = None
@@ -42,8 +40,7 @@ class Fix:
     adds_warnings: tuple[str, ...] = ()
 
 
-@record
-class Finding:
+class Finding(Struct, frozen=True):
     rule: str
     severity: Severity
     category: Category
@@ -61,14 +58,12 @@ class Finding:
         return self.severity != "info" and not self.waived
 
 
-@record
-class Unchecked:
+class Unchecked(Struct, frozen=True):
     rule: str
     missing: tuple[str, ...]
 
 
-@record
-class Memory:
+class Memory(Struct, frozen=True):
     """The estimate for the launch's fullest GPU."""
 
     weights_bytes: int
@@ -86,8 +81,7 @@ class Memory:
     concurrency: float | None = None
 
 
-@record
-class LaunchSummary:
+class LaunchSummary(Struct, frozen=True):
     name: str
     origin: str
     engine: str | None
@@ -98,8 +92,7 @@ class LaunchSummary:
     gpus: tuple[int, ...] | None = None
 
 
-@record
-class Report:
+class Report(Struct, frozen=True):
     launch: LaunchSummary | None
     interpreter: str | None
     verdict: Verdict
@@ -112,8 +105,7 @@ class Report:
     essentials_missing: tuple[str, ...] = ()
 
 
-@record
-class Verdicts:
+class Verdicts(Struct, frozen=True):
     hostname: str | None
     matrix_date: str
     verdict: Verdict

@@ -1,11 +1,11 @@
 """What is published of the rules. Field names are the keys of `matrix --json`, so they are never renamed."""
 
-from envprobe.facts.record import record
+from msgspec import Struct
+
 from envprobe.facts.report import Category, Scope, Severity
 
 
-@record
-class RuleEntry:
+class RuleEntry(Struct, frozen=True):
     id: str
     category: Category
     severity: Severity
@@ -17,7 +17,6 @@ class RuleEntry:
     sources: tuple[str, ...]
 
 
-@record
-class RuleList:
+class RuleList(Struct, frozen=True):
     matrix_date: str
     rules: tuple[RuleEntry, ...]

@@ -3,8 +3,9 @@
 import datetime
 import os
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from envprobe.facts.codec import SCHEMA_VERSION
 from envprobe.facts.errors import InputError

@@ -6,7 +6,8 @@ import re
 import shlex
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from envprobe.facts.errors import InputError
 from envprobe.facts.fingerprint import host_document

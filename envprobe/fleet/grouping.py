@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from envprobe.diff.difference import compare_hosts
 from envprobe.facts.fingerprint import fingerprint

@@ -53,7 +53,7 @@ def _gpu(gpu: dict[str, Any], left_out: list[str]) -> dict[str, Any]:
     kept = gpu.copy()
     for name in left_out:
         kept[name] = type(gpu.get(name)).__name__
-    if (devices := gpu.get("mig_devices")) and isinstance(devices, list) and "uuid" in left_out:
+    if (devices := gpu.get("mig_devices")) and isinstance(devices, list | tuple) and "uuid" in left_out:
         kept["mig_devices"] = [device | {"uuid": type(device.get("uuid")).__name__} for device in devices]
     return kept
 

@@ -1,6 +1,6 @@
 """One list of GPUs from the several that a text can hold, with what their names add."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from envprobe.facts.codec import field_types
 from envprobe.facts.host import Gpu

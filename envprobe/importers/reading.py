@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
 
 from envprobe.facts.host import Gpu, Packages
 from envprobe.importers.sections import stated
@@ -19,8 +20,7 @@ class GpuList(NamedTuple):
     complete: bool = True
 
 
-@dataclass
-class Reading:
+class Reading(Struct):
     # By their path in the Host, such as "driver.version". None is as good as no entry.
     facts: dict[str, Any] = field(default_factory=dict)
     packages: Packages = field(default_factory=dict)

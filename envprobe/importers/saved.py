@@ -1,7 +1,8 @@
 """A fingerprint that `probe --json` wrote, alone or under "host" in another of our documents."""
 
-from dataclasses import replace
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from envprobe.facts.codec import SCHEMA_VERSION, check_schema_version, decode, field_types
 from envprobe.facts.errors import InputError

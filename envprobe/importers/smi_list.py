@@ -1,7 +1,8 @@
 """`nvidia-smi -L`, which collect_env quotes, and what nvidia-smi says when it cannot answer."""
 
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from envprobe.facts.host import Gpu, MigDevice
 from envprobe.importers.collect_env import is_collect_env

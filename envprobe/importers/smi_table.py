@@ -1,8 +1,9 @@
 """The table that plain `nvidia-smi` prints."""
 
 import re
-from dataclasses import replace
 from typing import Literal
+
+from msgspec.structs import replace
 
 from envprobe.facts.host import Gpu, MigDevice
 from envprobe.importers.reading import MAX_GPUS, Reading, found, number

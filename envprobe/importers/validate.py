@@ -1,7 +1,8 @@
 """What can be believed of a host that came from a file, which anyone may have edited or cut short."""
 
-from dataclasses import replace
 from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from envprobe.facts.errors import InputError
 from envprobe.facts.host import MOST_GPUS, Environment, Host

@@ -1,8 +1,9 @@
 """An evaluation as a Report."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from envprobe.facts.host import Host
 from envprobe.facts.report import SEVERITIES, Finding, Fix, LaunchSummary, Report, verdict_of

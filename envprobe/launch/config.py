@@ -3,13 +3,14 @@
 import datetime
 import os
 import re
-from dataclasses import field, replace
 from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from envprobe.facts.codec import SCHEMA_VERSION, check_schema_version, decode
 from envprobe.facts.errors import InputError
 from envprobe.facts.launch import Launch
-from envprobe.facts.record import record
 from envprobe.launch.assembly import assemble
 from envprobe.launch.command import found_in_text
 from envprobe.launch.setting import Setting
@@ -22,8 +23,7 @@ SYSTEM_FOLDER = "/etc/envprobe"
 _QUOTED_VALUE = r""", not ['"].*"""
 
 
-@record
-class Waiver:
+class Waiver(Struct, frozen=True):
     rule: str
     reason: str
     # None for every launch, and for the host alone.
@@ -37,29 +37,25 @@ class Waiver:
         return rule == self.rule and is_its_launch and today <= (self.expires or today)
 
 
-@record
-class Config:
+class Config(Struct, frozen=True):
     path: str | None = None
     launches: tuple[Launch, ...] = ()
     waivers: tuple[Waiver, ...] = ()
 
 
-@record
-class _Planned:
+class _Planned(Struct, frozen=True):
     command: str | None = None
     file: str | None = None
 
 
-@record
-class _WrittenWaiver:
+class _WrittenWaiver(Struct, frozen=True):
     rule: str
     reason: str
     launch: str | None = None
     expires: Any = None
 
 
-@record
-class _Document:
+class _Document(Struct, frozen=True):
     schema_version: int = SCHEMA_VERSION
     launches: dict[str, str | _Planned] = field(default_factory=dict)
     waivers: tuple[_WrittenWaiver, ...] = ()

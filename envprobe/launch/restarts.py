@@ -1,7 +1,8 @@
 """Recognising a planned launch as the restart of a running one, whose port and GPU memory it would take over."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from envprobe.facts.host import Gpu
 from envprobe.facts.launch import Launch

@@ -1,8 +1,9 @@
 """A launch with its command rewritten, standing where it stood: in its unit, script, container or process."""
 
 from collections.abc import Mapping
-from dataclasses import fields, replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from envprobe.facts.launch import Launch
 from envprobe.launch.assembly import assemble
@@ -20,7 +21,7 @@ def rewritten(launch: Launch, text: str, *, local: bool) -> Launch:
     setting = _around(launch, local)
     before, after = (assemble(found_in_text(command, setting)) for command in (launch.command, text))
     changes: dict[str, Any] = {name: getattr(after, name) for name in _FROM_THE_WORDS}
-    for name in (field.name for field in fields(Launch)):
+    for name in Launch.__struct_fields__:
         kept, old, new = (getattr(one, name) for one in (launch, before, after))
         if old != new and name not in changes:
             changes[name] = _merged(kept, old, new) if name in ("env", "files", "paths") else new

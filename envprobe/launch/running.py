@@ -5,10 +5,10 @@ import glob
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import TypeVar
 
 import psutil
+from msgspec.structs import replace
 
 from envprobe.facts.host import Gpu
 from envprobe.facts.launch import Container, Launch

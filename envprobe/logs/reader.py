@@ -3,7 +3,8 @@
 import re
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from envprobe.facts.errors import InputError
 from envprobe.facts.log import Excerpt, Log, Match

@@ -7,7 +7,7 @@ import ast
 import re
 from collections.abc import Callable
 
-from envprobe.facts.codec import alternatives, field_types
+from envprobe.facts.codec import alternatives, field_types, is_record
 from envprobe.facts.errors import InputError, suggestion
 from envprobe.facts.host import Host
 from envprobe.matrix.rule import Node
@@ -154,5 +154,5 @@ def _require_field(owner: Node, name: str) -> None:
     if owner[0] != "host":
         return
     kind = alternatives(field_types(Host)[owner[1]])[0]
-    if hasattr(kind, "__dataclass_fields__") and name not in field_types(kind):
+    if is_record(kind) and name not in field_types(kind):
         raise InputError(f"there is no fact {owner[1]}.{name}{suggestion(name, field_types(kind))}")

@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from msgspec import Struct, field
 
 from envprobe.facts.codec import check_schema_version, decode
 from envprobe.facts.errors import InputError, suggestion
@@ -19,8 +20,7 @@ from envprobe.support.reading import MIB, parse_toml, read_text
 RequireRegistered = Callable[[str, str, int], None]
 
 
-@dataclass(frozen=True)
-class FixEntry:
+class FixEntry(Struct, frozen=True):
     summary: str = ""
     when: str | None = None
     search: str | None = None
@@ -29,8 +29,7 @@ class FixEntry:
     assume: dict[str, str | bool | int] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Example:
+class Example(Struct, frozen=True):
     fires: bool | Literal["warning", "info", "unchecked"]
     command: str | None = None
     files: dict[str, str] = field(default_factory=dict)
@@ -44,8 +43,7 @@ class Example:
     launch: dict[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class RuleFile:
+class RuleFile(Struct, frozen=True):
     schema_version: int
     id: str
     category: Category

@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from envprobe.facts.launch import Launch
 from envprobe.facts.model import Model

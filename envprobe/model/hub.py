@@ -4,8 +4,9 @@ import contextlib
 import os
 import re
 import time
-from dataclasses import replace
 from typing import Any, NamedTuple
+
+from msgspec.structs import asdict, replace
 
 from envprobe.facts.errors import InputError
 from envprobe.facts.model import Defect, Model, Tensor
@@ -106,9 +107,9 @@ def _own_token() -> str | None:
 
 def _plain(checkpoint: Checkpoint, commit: str) -> dict[str, Any]:
     model = checkpoint.model
-    fields = vars(model) | {
+    fields = asdict(model) | {
         "tensors": {name: tensor and tuple(tensor) for name, tensor in model.tensors.items()},
-        "defects": [vars(defect) for defect in model.defects],
+        "defects": [asdict(defect) for defect in model.defects],
     }
     return {"time": time.time(), "commit": commit, "shards": checkpoint.shards, "model": fields}
 

@@ -2,7 +2,8 @@
 
 import os
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from envprobe.facts.errors import InputError
 from envprobe.facts.launch import Launch

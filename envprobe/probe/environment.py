@@ -1,7 +1,8 @@
 """One interpreter and what is installed for it, without importing anything from it."""
 
-import dataclasses
 from collections.abc import Mapping
+
+from msgspec.structs import replace
 
 from envprobe.facts.host import Environment, Library, Python, Torch
 from envprobe.matrix.store import table
@@ -48,7 +49,7 @@ def _with_torch(environment: Environment, folders: tuple[str, ...], loader: Load
     if folder is not None:
         torch = read_torch(folder, missing)
         if "torch" not in environment.packages:
-            environment = dataclasses.replace(environment, packages={**environment.packages, "torch": torch.version})
+            environment = replace(environment, packages={**environment.packages, "torch": torch.version})
     elif environment.package("torch") is False:
         torch = Torch(version=False, cuda=False, hip=False)
     else:
@@ -62,4 +63,4 @@ def _with_torch(environment: Environment, folders: tuple[str, ...], loader: Load
         missing["nccl.version"] = "a ROCm build uses RCCL, whose version is not read"
     else:
         nccl = cudnn = nvjitlink = _ABSENT if torch.cuda is False else Library()
-    return dataclasses.replace(environment, torch=torch, nccl=nccl, cudnn=cudnn, nvjitlink=nvjitlink)
+    return replace(environment, torch=torch, nccl=nccl, cudnn=cudnn, nvjitlink=nvjitlink)

@@ -1,9 +1,9 @@
 """NVIDIA's GPUs and their links: NVML's answers, filled out from procfs and sysfs where it has none."""
 
-import dataclasses
 from typing import Any
 
 import psutil
+from msgspec.structs import replace
 
 from envprobe.facts.codec import decode
 from envprobe.facts.host import Gpu, Topology
@@ -44,7 +44,7 @@ def read_nvidia(answers: Answers, tree: Tree, bus: Bus, missing: Missing) -> tup
 def _completed(gpu: Gpu, tree: Tree, bus: Bus) -> Gpu:
     if address := gpu.pci_address:
         information = f"{_KNOWN_TO_KERNEL}/{address}/information"
-        gpu = dataclasses.replace(
+        gpu = replace(
             gpu,
             name=gpu.name or tree.find(information, r"^Model:[ \t]*(?!Unknown)(\S.*)"),
             uuid=gpu.uuid or tree.find(information, r"^GPU UUID:\s*(GPU-[0-9a-f-]+)$"),
@@ -54,7 +54,7 @@ def _completed(gpu: Gpu, tree: Tree, bus: Bus) -> Gpu:
     if any(part in (gpu.name or "").split() for part in table("probe")["unified_memory"]["gpus"]):
         memory = psutil.virtual_memory()
         # Its PCIe figures describe no real link.
-        return dataclasses.replace(
+        return replace(
             gpu,
             memory_total_bytes=memory.total,
             memory_reserved_bytes=0,
@@ -64,7 +64,7 @@ def _completed(gpu: Gpu, tree: Tree, bus: Bus) -> Gpu:
             pcie_width=None,
             pcie_max_width=None,
         )
-    return dataclasses.replace(gpu, memory_total_bytes=None) if gpu.memory_total_bytes == 0 else gpu
+    return replace(gpu, memory_total_bytes=None) if gpu.memory_total_bytes == 0 else gpu
 
 
 def _topology(

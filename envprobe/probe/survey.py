@@ -1,9 +1,10 @@
 """Putting what each reader finds together into a Host."""
 
-import dataclasses
 import os
 import time
 from collections.abc import Mapping
+
+from msgspec.structs import asdict, replace
 
 from envprobe.facts.errors import InputError
 from envprobe.facts.host import TIME_FORMAT, Driver, Environment, Gpu, Host, Topology
@@ -39,15 +40,15 @@ def survey(nvml: NvmlChild, python: str | None, others: Mapping[str, Overrides],
     answers = nvml.answers()
     driver = read_driver(answers, tree, bus, loader, bool(system.container), missing)
     if launch.get("LD_LIBRARY_PATH", "") is None:
-        driver, libnuma = dataclasses.replace(driver, cuda_compat_version=None), libnuma or None
+        driver, libnuma = replace(driver, cuda_compat_version=None), libnuma or None
         missing["driver.cuda_compat_version"] = _NOT_WORKED_OUT.format("LD_LIBRARY_PATH")
     gpus, topology = _gpus(answers, driver, tree, bus, missing)
     addresses = [gpu.pci_address for gpu in gpus or () if gpu.pci_address]
     return Host(
-        **vars(environment),
+        **asdict(environment),
         hostname=os.uname().nodename,
         collected_at=time.strftime(TIME_FORMAT, time.gmtime()),
-        system=dataclasses.replace(
+        system=replace(
             system,
             python_headers=environment.python.headers,
             libnuma=libnuma,
@@ -56,7 +57,7 @@ def survey(nvml: NvmlChild, python: str | None, others: Mapping[str, Overrides],
             rdma_ports=read_rdma_ports(tree, bus, gpus or ()),
         ),
         cpu=cpu,
-        driver=dataclasses.replace(driver, fabric_manager=fabric_manager(gpus or (), system, bus)),
+        driver=replace(driver, fabric_manager=fabric_manager(gpus or (), system, bus)),
         gpus=gpus,
         topology=topology,
         env=env,
@@ -74,7 +75,7 @@ def _environment(python: str | None, overrides: Overrides, tree: Tree, missing: 
     environment = read_environment(executable, variables, Loader(variables, tree), missing)
     if overrides.get("PYTHONPATH", "") is None:
         missing["packages"] = _NOT_WORKED_OUT.format("PYTHONPATH")
-        return dataclasses.replace(environment, packages_complete=False)
+        return replace(environment, packages_complete=False)
     return environment
 
 

@@ -1,9 +1,10 @@
 """The compilers that kernels built at run time would use."""
 
-import dataclasses
 import os
 import re
 from collections.abc import Mapping
+
+from msgspec.structs import replace
 
 from envprobe.facts.host import Absent, System
 from envprobe.probe.elf import Elf
@@ -19,7 +20,7 @@ def with_toolchain(system: System, variables: Mapping[str, str], tree: Tree, mis
     versions = {name: _version(name, path, missing) if path else False for name, path in programs.items()}
     # As Triton looks for one: CC alone if that is set, or else gcc or clang.
     chosen = variables.get("CC", "").split()
-    return dataclasses.replace(
+    return replace(
         system,
         c_compiler=any(on_path(chosen[0], variables)) if chosen else bool(programs["gcc"] or programs["clang"]),
         gcc=versions["gcc"],

@@ -5,6 +5,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec.structs import asdict
+
 from envprobe.facts.audit import Alert, Audit, AuditResult, HistoryEntry
 from envprobe.facts.codec import document
 from envprobe.facts.fingerprint import host_document
@@ -20,7 +22,7 @@ _NAGIOS_WIDTH, _CHAT_LENGTH, _DRIFT_SHOWN, _DRIFT_NAMED = 60, 3500, 30, 3
 
 
 def audit_document(audit: Audit) -> dict[str, Any]:
-    verdicts = vars(audit.verdicts) if audit.verdicts else {}
+    verdicts = asdict(audit.verdicts) if audit.verdicts else {}
     result = AuditResult(audit.checked_at, audit.status, audit.failure, audit.changes, None, **verdicts)
     return document(result) | {"host": host_document(audit.host) if audit.host else None}
 

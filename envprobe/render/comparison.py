@@ -52,10 +52,10 @@ def fact_text(path: str, value: Any) -> str:
         return "true" if value else "unset" if path.startswith("env.") else "absent" if "packages." in path else "false"
     if isinstance(value, int) and path.endswith("_bytes"):
         return "unlimited" if value >= UNLIMITED else size(value)
-    if isinstance(value, list) and value and isinstance(value[0], list):
+    if isinstance(value, list | tuple) and value and isinstance(value[0], list | tuple):
         cells = [str(cell) for row in value for cell in row if cell != "X"]
         return ", ".join(f"{cells.count(cell)} {cell}" for cell in dict.fromkeys(cells)) or "none"
-    return " ".join(map(str, value)) or "none" if isinstance(value, list) else str(value)
+    return " ".join(map(str, value)) or "none" if isinstance(value, list | tuple) else str(value)
 
 
 def _change_lines(change: VerdictChange, style: Style, verbose: bool) -> list[str]:

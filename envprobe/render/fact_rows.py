@@ -30,7 +30,7 @@ def fact_rows(host: Host) -> list[FactRow]:
 
 
 def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, list) and value and isinstance(value[0], dict | list):
+    if isinstance(value, tuple) and value and isinstance(value[0], dict | tuple):
         value = dict(enumerate(value))
     if isinstance(value, dict):
         for key, item in value.items():

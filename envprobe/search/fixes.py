@@ -1,8 +1,9 @@
 """Tries the changes that a finding proposes, and combines them where one is not enough."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from itertools import chain
+
+from msgspec.structs import replace
 
 from envprobe.facts.report import Fix, Unchecked
 from envprobe.judge.evaluation import Evaluation, Fired

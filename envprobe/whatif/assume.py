@@ -1,7 +1,8 @@
 """What-ifs: a host with some facts changed, and with the facts that hang on those following."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from envprobe.facts.errors import InputError
 from envprobe.facts.host import Gpu, Host

@@ -1,6 +1,6 @@
 """Makes a change to a launch, leaving the rest of it as it was typed."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from envprobe.arguments.editing import edited_arguments
 from envprobe.facts.host import Absent

@@ -1,6 +1,6 @@
 """The host as one launch sees it: with that launch's interpreter or container, and its variables."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from envprobe.facts.codec import field_types
 from envprobe.facts.host import Environment, Host, System, Torch

@@ -1,11 +1,12 @@
 """Sets one fact of a host by its path in the JSON, reading the value as that fact's type."""
 
-import dataclasses
 import json
 import re
 from typing import Any, cast, get_args, get_origin
 
-from envprobe.facts.codec import alternatives, decode, describe, field_types
+from msgspec.structs import replace
+
+from envprobe.facts.codec import alternatives, decode, describe, field_types, is_record
 from envprobe.facts.errors import InputError, suggestion
 from envprobe.facts.host import Host
 
@@ -31,14 +32,12 @@ def _replaced(value: Any, kind: Any, path: str, text: str, walked: str) -> Any:
             chosen = _indices(value, step, walked)
             item_kind = get_args(option)[0]
             return tuple(_replaced(v, item_kind, rest, text, here) if i in chosen else v for i, v in enumerate(value))
-        if dataclasses.is_dataclass(option):
+        if is_record(option):
             fields = field_types(cast(Any, option))
             if step not in fields:
                 raise InputError(f"there is no fact {here}{suggestion(step, fields)}")
             record: Any = value or cast(Any, option)()
-            return dataclasses.replace(
-                record, **{step: _replaced(getattr(record, step), fields[step], rest, text, here)}
-            )
+            return replace(record, **{step: _replaced(getattr(record, step), fields[step], rest, text, here)})
     raise InputError(f"there is no fact {here}")
 
 

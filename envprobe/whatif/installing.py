@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Container
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from envprobe.facts.host import Absent, Host, Library, Packages, Torch
 from envprobe.matrix import releases

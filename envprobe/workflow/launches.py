@@ -1,7 +1,8 @@
 """Gets the launches: from the command line, files, running processes or the config."""
 
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from envprobe.facts.errors import InputError
 from envprobe.facts.host import Host

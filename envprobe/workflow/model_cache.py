@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Hashable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from envprobe.facts.host import Host
 from envprobe.facts.launch import Launch

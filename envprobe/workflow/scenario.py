@@ -1,15 +1,16 @@
 """The launches and assumptions being tried out. Nothing here changes: undoing goes back to an earlier scenario."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from envprobe.facts.launch import Launch
 from envprobe.facts.report import Fix
 
 
 # Compared by identity, so that what was worked out for one can be remembered.
-@dataclass(frozen=True, eq=False)
-class Draft:
+class Draft(Struct, frozen=True, eq=False, weakref=True):
     """A command as it stands in the editor. A blank one stands for the host alone."""
 
     text: str = ""
@@ -29,8 +30,7 @@ class Draft:
         return self.text.strip() != (self.original.command if self.original else "")
 
 
-@dataclass(frozen=True)
-class Scenario:
+class Scenario(Struct, frozen=True):
     drafts: tuple[Draft, ...]
     # They hold for every launch, as an upgrade of the host would.
     assumed: Mapping[str, str] = field(default_factory=dict)

@@ -1,8 +1,9 @@
 """Judges plans as they are edited. Only `probe` and `complete` can be slow; any method may run in any thread."""
 
 import functools
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from envprobe.facts.errors import InputError
 from envprobe.facts.host import Host

@@ -1,4 +1,3 @@
-import copy
 import datetime
 import json
 from pathlib import Path
@@ -21,7 +20,7 @@ def node(healthy):
     """A host's document, with what-ifs applied as if they were so."""
 
     def document(name, changes=None):
-        facts = copy.deepcopy(host_document(assume(healthy, changes or {})))
+        facts = json.loads(json.dumps(host_document(assume(healthy, changes or {}))))
         for index, gpu in enumerate(facts["gpus"] or ()):
             gpu["uuid"] = f"GPU-{name}-{index}"
         now = datetime.datetime.now(datetime.timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -4,7 +4,8 @@ import copy
 import json
 import re
 import shlex
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from envprobe.facts.errors import InputError
 from envprobe.facts.fingerprint import host_document
@@ -46,7 +47,9 @@ class Scene:
 
 def edge_values(chance, scene):
     for turn in range(5):
-        scene.report(not turn, host=host_in(damaged_host(chance, host_document(scene.host)), "host"))
+        scene.report(
+            not turn, host=host_in(damaged_host(chance, json.loads(json.dumps(host_document(scene.host)))), "host")
+        )
         if scene.model and scene.model.config:
             files = {"config.json": scene.model.config, **scene.model.documents}
             read = {
@@ -66,7 +69,7 @@ def forgetting(chance, scene):
     """Removing a fact never creates an error."""
     if any(re.search(_OTHER_PLATFORM, text) for pair in scene.host.packages.items() if pair[1] for text in pair):
         return
-    before, whole = scene.errors(), host_document(scene.host)
+    before, whole = scene.errors(), json.loads(json.dumps(host_document(scene.host)))
     for turn in range(8):
         document = copy.deepcopy(whole)
         known = [

@@ -4,6 +4,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from msgspec.structs import asdict
 
 from envprobe.model import hub as hub_module
 from envprobe.model import hub_client
@@ -105,7 +106,7 @@ def test_a_server_that_ignores_ranges(hub):
 def test_an_answer_is_remembered(hub, monkeypatch):
     first = read(LAUNCH)
     hub.requests.clear()
-    assert (vars(read(LAUNCH)) | {"free_disk_bytes": 0}, hub.requests) == (vars(first) | {"free_disk_bytes": 0}, [])
+    assert (asdict(read(LAUNCH)) | {"free_disk_bytes": 0}, hub.requests) == (asdict(first) | {"free_disk_bytes": 0}, [])
     monkeypatch.setattr(hub_module, "FRESH_SECONDS", 0)
     assert (read(LAUNCH, offline=True).tensors, hub.requests) == (first.tensors, [])
     assert (read(LAUNCH).tensors, len(hub.requests)) == (first.tensors, 1)

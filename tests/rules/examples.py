@@ -3,7 +3,8 @@
 import functools
 import json
 import os
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from envprobe.facts.codec import decode, field_types
 from envprobe.facts.host import Cpu, Driver, Gpu, Host, Python, System, Topology

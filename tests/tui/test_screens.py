@@ -1,10 +1,10 @@
 """The Grid, Host, Matrix and Fleet screens, and the help."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from envprobe.facts.errors import InputError
 from envprobe.importers.host_file import read_host

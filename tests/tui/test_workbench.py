@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from msgspec.structs import asdict
 
 from envprobe.launch.rewriting import surroundings
 from envprobe.workflow.inputs import Inputs
@@ -49,7 +50,7 @@ def test_a_fix_changes_the_words_and_nothing_else(name):
     after = bench.judge(bench.first_scenario.with_fix(fix))
     assert (before.report.verdict, fix.verified, after.launch.command) == ("fail", True, fix.command)
     assert after.report.verdict != "fail"
-    changed = {field for field, value in vars(before.launch).items() if vars(after.launch)[field] != value}
+    changed = {field for field, value in asdict(before.launch).items() if asdict(after.launch)[field] != value}
     assert changed <= {"words", "arguments_at"}
 
 

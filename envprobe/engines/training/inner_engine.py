@@ -1,8 +1,9 @@
 """An engine that another starts inside itself, as LLaMA-Factory starts vLLM. The outer engine's data declares it."""
 
 import json
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from envprobe.arguments.values import guessed
 from envprobe.facts.launch import Launch

@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from envprobe.facts.errors import InputError
 from envprobe.facts.host import UNLIMITED, Absent

@@ -2,7 +2,8 @@
 
 import os
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from envprobe.launch.setting import Setting
 from envprobe.launch.words import is_known

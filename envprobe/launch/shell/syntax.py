@@ -1,13 +1,13 @@
 """Tokens to a tree. A stray keyword is passed over, since a runbook's snippets are often not whole scripts."""
 
-from dataclasses import dataclass, field
 from typing import TypeAlias
+
+from msgspec import Struct, field
 
 from envprobe.launch.shell.tokens import ShellError, Token, tokenize
 
 
-@dataclass
-class Simple:
+class Simple(Struct):
     line: int
     words: list[str] = field(default_factory=list)
     document: Token | None = None
@@ -15,49 +15,42 @@ class Simple:
     output: str | None = None
 
 
-@dataclass
-class Chain:
+class Chain(Struct):
     """Commands with && or || before all but the first."""
 
     links: list[tuple[str, "Node"]]
 
 
-@dataclass
-class Group:
+class Group(Struct):
     body: list["Node"]
     is_subshell: bool = False
 
 
-@dataclass
-class If:
+class If(Struct):
     """Pairs of a condition and a body. An `else` has an empty condition."""
 
     branches: list[tuple[list["Node"], list["Node"]]]
 
 
-@dataclass
-class While:
+class While(Struct):
     condition: list["Node"]
     body: list["Node"]
     # The outcome on which it goes round: False for `until`.
     goes_on: bool
 
 
-@dataclass
-class For:
+class For(Struct):
     variable: str
     words: list[str]
     body: list["Node"]
 
 
-@dataclass
-class Case:
+class Case(Struct):
     subject: str
     branches: list[tuple[list[str], list["Node"]]]
 
 
-@dataclass
-class Function:
+class Function(Struct):
     name: str
     body: "Node"
 

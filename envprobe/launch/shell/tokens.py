@@ -1,7 +1,8 @@
 """Shell source to words and operators. The words keep their quotes and expansions."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from envprobe.launch.words import EDGE, NAME
 
@@ -21,8 +22,7 @@ class ShellError(Exception):
         self.line = line
 
 
-@dataclass
-class Token:
+class Token(Struct):
     text: str
     line: int
     is_operator: bool = False

@@ -1,7 +1,9 @@
 """What a shell knows at one point of a script."""
 
 import os
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from envprobe.launch.setting import Setting
 from envprobe.launch.words import EDGE, reference, unknown_words
@@ -9,8 +11,7 @@ from envprobe.launch.words import EDGE, reference, unknown_words
 Value = str | list[str]
 
 
-@dataclass
-class Shell:
+class Shell(Struct):
     # Holds the exported variables and the working folder.
     setting: Setting
     values: dict[str, Value] = field(default_factory=dict)

@@ -1,6 +1,6 @@
 """The memory estimate, for reports and for rules."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from envprobe.facts.report import Memory
 from envprobe.facts.unknown import NotApplicable, Unknown

@@ -1,8 +1,8 @@
 """What-if: a command and assumptions to edit, with the verdict following as they are typed."""
 
 import shlex
-from dataclasses import replace
 
+from msgspec.structs import replace
 from rich.text import Text
 from textual import on
 from textual.app import ComposeResult

@@ -1,8 +1,8 @@
 """A launch's memory, as a bar for each GPU."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
 from rich.console import Console, ConsoleOptions
 from rich.text import Text
 
@@ -12,8 +12,7 @@ from envprobe.support.text import size
 from envprobe.tui.text import joined, plain
 
 
-@dataclass(frozen=True)
-class MemoryBars:
+class MemoryBars(Struct, frozen=True):
     """A renderable, so that the bars take whatever width there is. The legend is the fullest GPU's."""
 
     fullest: Memory
