@@ -87,7 +87,7 @@ def _keep(path: str, node: str, reply: Reply, seconds: float) -> None:
         last_line = reply.err.decode(errors="replace").strip().rpartition("\n")[2].strip()
         hint = " (--remote-command can give envprobe's whole path)" if reply.status == _NOT_FOUND else ""
         raise InputError((last_line or f"exit status {reply.status}") + hint)
-    host = parse_host(decode_text(reply.out, "its reply"), "its reply")
+    host = parse_host(decode_text(reply.out, "its reply", "replace"), "its reply")
     # Any text with a line that the importers know would pass, such as a login banner.
     if host.collected_at is None and host.gpus is None:
         raise InputError("its reply is no fingerprint, and names no GPU")

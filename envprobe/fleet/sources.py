@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from envprobe.facts.errors import InputError
 from envprobe.facts.fingerprint import host_document
 from envprobe.importers.host_file import parse_host
-from envprobe.support.reading import MIB, decode_text, encoding_of, open_input
+from envprobe.support.reading import MIB, decode_text, open_input
 
 _LIMIT = 16 * MIB
 _TOO_LARGE = f"larger than the limit of {_LIMIT // MIB} MiB"
@@ -52,14 +52,14 @@ def _entries_in(path: str) -> Iterator[Entry]:
             yield Entry(path, document)
             return
         data += stream.read(_LIMIT + 1 - len(data))
-        encoding = encoding_of(data)
+        encoding = json.detect_encoding(data)
         if _is_json_lines(data[:MIB].decode(encoding, "replace")):
             text = io.TextIOWrapper(io.BufferedReader(_Resumed(data, stream)), encoding, "replace")
             yield from _lines(text, path)
         elif len(data) > _LIMIT:
             raise InputError(f"{path}: {_TOO_LARGE}")
         else:
-            yield from _whole(decode_text(data, path), path)
+            yield from _whole(decode_text(data, path, "replace"), path)
 
 
 class _Resumed(io.RawIOBase):

@@ -14,7 +14,7 @@ _OUR_START = re.compile(r"^(?=\{\s{0,20}[\"“]schema_version)", re.MULTILINE)
 
 
 def read_host(path: str) -> Host:
-    return parse_host(read_text(path), "standard input" if path == "-" else path)
+    return parse_host(read_text(path, errors="replace"), "standard input" if path == "-" else path)
 
 
 def parse_host(text: str, name: str) -> Host:

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from envprobe.matrix.store import table
-from envprobe.support.reading import plain_characters
 from envprobe.support.text import without_ansi
 
 _MAX_LABEL = 60
+# Non-breaking spaces, invisible ones, and the colon of Chinese text.
+_FROM_PAGES = {0xA0: " ", 0x202F: " ", 0x200B: None, 0xFEFF: None, 0xFF1A: ":"}
 # What is left of a colour code once its escape character has been dropped or replaced.
 _BARE_ANSI = re.compile(r"(?:\ufffd|\u241b|\^\[|\\x1b|\\033|\\u001b)?\[[0-9][0-9;]{0,10}m")
 _HTML_TAG = re.compile(r"</?(br|p|div|li|ul|details|summary|pre|code|span|b|strong)\b[^<>\n]{0,300}>", re.I)
@@ -65,7 +66,7 @@ def sections(text: str) -> Iterator[Section]:
 
 
 def _clean_lines(text: str) -> Iterator[str]:
-    text = _BARE_ANSI.sub("", without_ansi(plain_characters(text))).replace("\uff1a", ":").replace("\ufeff", "")
+    text = _BARE_ANSI.sub("", without_ansi(text)).translate(_FROM_PAGES)
     if "<" in text:
         text = _HTML_TAG.sub(_in_place_of_tag, text)
     if "&" in text and re.search(r"&(?:nbsp|gt|lt|amp|quot|#\d+);", text):

@@ -9,7 +9,6 @@ from envprobe.launch.assembly import assemble
 from envprobe.launch.following import Found, as_meant, follow, follow_script
 from envprobe.launch.setting import Setting
 from envprobe.launch.words import from_argument, outside_text
-from envprobe.support.reading import plain_characters
 
 _EXAMPLE = "a launch looks like: vllm serve MODEL --tensor-parallel-size 2"
 
@@ -27,7 +26,7 @@ def launch_from_text(text: str, *, local: bool) -> Launch:
 
 
 def found_in_text(text: str, setting: Setting) -> Found:
-    text = as_meant(plain_characters(outside_text(text)).replace("\r\n", "\n").strip())
+    text = as_meant(outside_text(text).replace("\r\n", "\n").strip())
     # Typed or pasted, a line that starts with a flag belongs to the one before, with or without a backslash.
     text = re.sub(r"(?<![\\ \t])[ \t]*\n(?=[ \t]*--\w)", " ", text)
     return _the_one(follow_script(text, setting, setting.origin, None, only_engines=False), setting)

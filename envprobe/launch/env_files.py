@@ -5,7 +5,6 @@ import re
 from envprobe.launch.named_files import text_of
 from envprobe.launch.setting import Setting
 from envprobe.launch.words import NAME
-from envprobe.support.reading import plain_characters
 
 _LINE = rf"(?m)^[ \t]*(?:export[ \t]+)?({NAME})[ \t]*=[ \t]*"
 
@@ -14,7 +13,6 @@ def variables_in(name: str, setting: Setting, *, strips_quotes: bool = True) -> 
     """None if the file is not here."""
     if (text := text_of(name, setting)) is None:
         return None
-    text = plain_characters(text)
     if not strips_quotes:
         return {variable: value.rstrip() for variable, value in re.findall(rf"{_LINE}(.*)", text)}
     lines = re.findall(rf"""{_LINE}(?:'([^']*)'|"((?:[^"\\]|\\.)*)"|(.*))""", text.replace("\\\n", ""))

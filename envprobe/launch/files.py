@@ -16,7 +16,7 @@ from envprobe.launch.engines import ENGINES
 from envprobe.launch.following import Found, as_meant, follow_script
 from envprobe.launch.setting import Setting
 from envprobe.launch.slurm import with_directives
-from envprobe.support.reading import MIB, plain_characters, read_text
+from envprobe.support.reading import MIB, pasting_hint, read_text
 
 MAX_LAUNCHES = 1000
 _FENCE = r"[ \t]*(```+|~~~+)[ \t]*\{?([\w-]*)"
@@ -25,7 +25,8 @@ _SHELL_LANGUAGES = ("", "sh", "bash", "zsh", "shell", "console", "shell-session"
 
 
 def launches_in_file(path: str, *, local: bool) -> list[Launch]:
-    text = plain_characters(read_text(path, 2 * MIB))
+    # A shell takes any bytes, and passes them on as they are.
+    text = read_text(path, 2 * MIB, "surrogateescape")
     # A file that is one fenced block was copied from a page or a chat.
     if text.startswith("```") and text.count("```") == 2 and text.rstrip().endswith("```"):
         text = as_meant(re.sub("```.*", "", text))
@@ -34,9 +35,8 @@ def launches_in_file(path: str, *, local: bool) -> list[Launch]:
     # A loop, or a function that is called twice, can come to the same launch again.
     distinct = {(one.setting.origin, one.setting.name, *one.words): one for one in found if one.engine_door}
     if not distinct:
-        raise InputError(
-            f"{path}: no launch found; looked for vLLM, SGLang, LLaMA-Factory, torchrun, deepspeed and accelerate"
-        )
+        engines = "vLLM, SGLang, LLaMA-Factory, torchrun, deepspeed and accelerate"
+        raise InputError(f"{path}: no launch found; looked for {engines}{pasting_hint(text)}")
     if len(distinct) > MAX_LAUNCHES:
         raise InputError(f"{path}: more than the limit of {MAX_LAUNCHES:,} launches")
     stem = "stdin" if path == "-" else os.path.splitext(os.path.basename(path))[0]

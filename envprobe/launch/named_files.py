@@ -57,5 +57,5 @@ def text_of(name: str, setting: Setting) -> str | None:
         return known(setting.made_files[setting.resolved(name)])
     path = setting.on_host(name)
     if path and path != "-" and os.path.isfile(path) and os.access(path, os.R_OK):
-        return read_text(path, MIB)
+        return read_text(path, MIB, "surrogateescape")
     return None

@@ -11,7 +11,6 @@ from envprobe.launch.assembly import safe_words
 from envprobe.launch.command import found_in_text
 from envprobe.launch.setting import Setting
 from envprobe.launch.words import reference, spelled
-from envprobe.support.reading import plain_characters
 from envprobe.support.writing import write_atomically
 
 
@@ -20,10 +19,7 @@ def write_command(path: str, text: str, name: str, command: str, before: str | N
     if not name.strip():
         raise InputError(f"{path}: a launch needs a name")
     command = _with_secrets_of(before, command, Setting(False, f"{path}: {name}"))
-    try:
-        document = tomlkit.parse(text)
-    except ValueError:
-        document = tomlkit.parse(plain_characters(text))
+    document = tomlkit.parse(text)
     launches = document.setdefault("launches", tomlkit.table(is_super_table=True))
     if isinstance(launches.get(name), str) or (
         name not in launches and isinstance(launches, tomlkit.items.InlineTable)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from envprobe.facts.errors import InputError
 from envprobe.matrix.store import table
-from envprobe.support.reading import MIB, encoding_of, open_input, plain_characters
+from envprobe.support.reading import MIB, open_input
 from envprobe.support.text import without_ansi
 
 # vLLM prints its whole config in one line of some 10,000 characters. The rest of a longer one is dropped.
@@ -31,7 +31,7 @@ def raw_lines(path: str) -> Iterator[str]:
         chunk = stream.read(MIB)
         if chunk.startswith(b"\x1f\x8b"):
             raise InputError(f"{path}: compressed; pipe it in, as in zcat FILE | envprobe explain")
-        decoder, rest = codecs.getincrementaldecoder(encoding_of(chunk))("replace"), ""
+        decoder, rest = codecs.getincrementaldecoder(json.detect_encoding(chunk))("replace"), ""
         end = "\r" if b"\r" in chunk and b"\n" not in chunk and len(chunk) < MIB else "\n"
         while chunk:
             *lines, rest = (rest + decoder.decode(chunk)).split(end)
@@ -45,7 +45,7 @@ def cleaned(raw: str) -> Line:
     if text.startswith('{"log":'):
         text = _from_docker_json(text)
     # A progress bar redraws its line, and what is printed meanwhile lands after the last carriage return.
-    text = plain_characters(without_ansi(text)).rstrip().rpartition("\r")[2]
+    text = without_ansi(text).replace("\xa0", " ").rstrip().rpartition("\r")[2]
     text, level, writer = _BARE_COLOUR.sub("", text) if "m" in text else text, None, ""
     for _ in range(_MAX_PREFIXES):
         prefix = _prefixes().match(text)

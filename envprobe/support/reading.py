@@ -1,14 +1,13 @@
-"""The one way in for files: bounded in size, forgiving of how they were saved, and clear when they cannot be used."""
+"""The one way in for files: bounded in size, and clear when they cannot be used."""
 
-import codecs
 import contextlib
+import io
 import json
 import os
 import re
 import stat
 import sys
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any, BinaryIO
 
 from envprobe.facts.errors import InputError
@@ -16,9 +15,8 @@ from envprobe.facts.errors import InputError
 MIB = 2**20
 MAX_DEPTH = 64
 MAX_YAML_NODES = 1_000_000
-_MARKS = ((codecs.BOM_UTF8, "utf-8-sig"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
-# What web pages and word processors do to text on its way to the clipboard.
-_WEB_CHARACTERS = {0xA0: " ", 0x202F: " ", 0x200B: None, 0x2018: "'", 0x2019: "'", 0x201C: '"', 0x201D: '"'}
+# What web pages and word processors put in place of the characters that a shell or a parser needs.
+_PASTED = "[\xa0\u202f\u200b\u2018\u2019\u201c\u201d]"
 
 
 @contextlib.contextmanager
@@ -51,45 +49,39 @@ def read_bytes(path: str, limit: int) -> bytes:
     return data
 
 
-def encoding_of(start: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    sample = start[:64]
-    if len(sample) >= 4 and any(sample[::2]) != any(sample[1::2]):
-        return "utf-16-le" if any(sample[::2]) else "utf-16-be"
-    return "utf-8"
-
-
-def decode_text(data: bytes, name: str) -> str:
-    encoding = encoding_of(data)
+def decode_text(data: bytes, name: str, errors: str = "strict") -> str:
+    """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark. `errors` is as for `bytes.decode`."""
     try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        # Valid multi-byte characters mean UTF-8 with a cut in it; none at all mean a Windows code page.
-        windows = encoding == "utf-8" and data.decode(encoding, "ignore").isascii()
-        text = data.decode("cp1252" if windows else encoding, "replace")
+        text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors).read()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{name}: line {line} is not {error.encoding.upper()} text; save the file as UTF-8") from error
     if "\0" in text:
         raise InputError(f"{name}: binary data, not text")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text
 
 
-def plain_characters(text: str) -> str:
-    """Undo non-breaking spaces and curly quotes."""
-    return text if text.isascii() else text.translate(_WEB_CHARACTERS)
+def read_text(path: str, limit: int = 16 * MIB, errors: str = "strict") -> str:
+    return decode_text(read_bytes(path, limit), path, errors)
 
 
-def read_text(path: str, limit: int = 16 * MIB) -> str:
-    return decode_text(read_bytes(path, limit), path)
+def pasting_hint(text: str) -> str:
+    """The tail of a message about text that could not be read: empty unless it has a curly quote or an odd space."""
+    found = re.search(f"(?m)^[^#\\n]*?({_PASTED})", text)
+    if found is None:
+        return ""
+    line = text.count("\n", 0, found.start()) + 1
+    what = "a curly quote" if found[1] in "\u2018\u2019\u201c\u201d" else "a non-breaking or invisible space"
+    return f"; line {line} has {what}, as text from a web page often does"
 
 
 def parse_json(text: str, name: str, parse_int: Callable[[str], int] | None = None) -> Any:
     try:
-        return _within_depth(_leniently(partial(json.loads, parse_int=parse_int), text, ValueError), name)
+        return _within_depth(json.loads(text, parse_int=parse_int), name)
     except RecursionError as error:
         raise _too_deep(name) from error
     except ValueError as error:
-        raise InputError(f"{name}: not valid JSON: {error}") from error
+        raise InputError(f"{name}: not valid JSON: {error}{pasting_hint(text)}") from error
 
 
 def parse_toml(text: str, name: str) -> dict[str, Any]:
@@ -99,11 +91,11 @@ def parse_toml(text: str, name: str) -> dict[str, Any]:
         import tomli as tomllib
 
     try:
-        table: dict[str, Any] = _within_depth(_leniently(tomllib.loads, text, ValueError), name)
+        table: dict[str, Any] = _within_depth(tomllib.loads(text), name)
     except RecursionError as error:
         raise _too_deep(name) from error
     except ValueError as error:
-        raise InputError(f"{name}: not valid TOML: {error}") from error
+        raise InputError(f"{name}: not valid TOML: {error}{pasting_hint(text)}") from error
     return table
 
 
@@ -112,27 +104,19 @@ def parse_yaml(text: str, name: str) -> list[Any]:
     import yaml
 
     try:
-        documents = list(yaml.safe_load_all(plain_characters(text)))
+        documents = list(yaml.safe_load_all(text))
     except RecursionError as error:
         raise _too_deep(name) from error
     except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
         # PyYAML's own message quotes the line, and takes a secret that starts with * or ! for an alias or a tag.
         mark = getattr(error, "problem_mark", None)
         place = f"{name}:{mark.line + 1}" if mark else name
-        problem = re.sub(r"(?<=alias) '.*|(?<=tag) '.*", "", str(getattr(error, "problem", "an unreadable value")))
-        raise InputError(f"{place}: not valid YAML: {problem}") from error
+        is_text = not isinstance(error, yaml.reader.ReaderError)
+        unreadable = "an unreadable value" if is_text else "a control character, or text that is not UTF-8"
+        problem = re.sub(r"(?<=alias) '.*|(?<=tag) '.*", "", str(getattr(error, "problem", unreadable)))
+        raise InputError(f"{place}: not valid YAML: {problem}{pasting_hint(text)}") from error
     _within_depth(documents, name, MAX_YAML_NODES)
     return documents
-
-
-def _leniently(parse: Any, text: str, failure: type[Exception]) -> Any:
-    # Curly quotes inside a valid string are content, so they are straightened only when parsing fails.
-    try:
-        return parse(text)
-    except failure:
-        if text.isascii():
-            raise
-        return parse(plain_characters(text))
 
 
 def _within_depth(root: Any, name: str, max_nodes: int = sys.maxsize) -> Any:

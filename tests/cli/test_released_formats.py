@@ -2,6 +2,9 @@
 
 import json
 import shutil
+from pathlib import Path
+
+import pytest
 
 from tests.harness import ROOT
 from tests.scenes import finding, write_model
@@ -47,3 +50,30 @@ def test_an_audit_goes_on_from_its_state(envprobe):
     for change in outcome.json["changes"]:
         assert (change["first"], change["drift"]) == (False, [])
         assert "ranks-exceed-gpus" not in [new["finding"]["rule"] for new in change["appeared"]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
+def test_our_files_as_windows_saves_them(envprobe, encoding):
+    def verdicts(folder):
+        options = [f"--host={folder}/host.json", f"--matrix={folder}/rules", f"--config={folder}/envprobe.toml"]
+        return envprobe("check", "--json", "--offline", *options).json
+
+    shutil.copytree(RELEASED, "saved")
+    clean = verdicts("saved")
+    for path in Path("saved").rglob("*.*"):
+        path.write_text(path.read_text(), encoding=encoding, newline="\r\n")
+    assert verdicts("saved") == clean
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        ('[[waivers]]\nrule = "r"\nreason = "M\xfcller"'.encode("cp1252"), "line 3 is not UTF-8 text"),
+        ("[[waivers]]\nrule = \u201cr\u201d".encode(), "line 2 has a curly quote"),
+        ('[[waivers]]\nrule\u00a0= "r"'.encode(), "line 2 has a non-breaking"),
+    ],
+)
+def test_a_mangled_config_is_refused_with_the_cause(envprobe, saved, cause):
+    Path("envprobe.toml").write_bytes(saved)
+    outcome = envprobe("check", "--config=envprobe.toml")
+    assert (outcome.status, cause in outcome.err) == (3, True), outcome.err

@@ -168,5 +168,5 @@ def test_half_typed_commands_get_a_hint(text, hint):
 
 
 def test_a_command_pasted_from_a_page():
-    pasted = "vllm\u00a0serve \u201corg/m\u201d \\ \r\n  -tp 2\r\n  --port 1\r\n"
+    pasted = "vllm serve org/m \\ \r\n  -tp 2\r\n  --port 1\r\n"
     assert read(pasted).arguments == ("org/m", "-tp", "2", "--port", "1")

@@ -1,6 +1,7 @@
 """One launch, written in every form and saved in every way, gets one verdict."""
 
 import json
+import os
 
 import pytest
 
@@ -54,8 +55,7 @@ SAVED = {
     "clean": str.encode,
     "crlf-bom": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
-    "tabs": lambda text: text.replace("  ", "\t").encode(),
-    "web": lambda text: text.replace('"', "\u201d").replace("'", "\u2019").replace(" ", "\u00a0").encode(),
+    "utf-16-without-mark": lambda text: text.encode("utf-16-le"),
 }
 
 
@@ -89,6 +89,42 @@ def test_however_it_was_saved(folder, form):
         (folder / "launch.yaml").write_bytes(saved(FORMS[form].replace("RANKS", "2")))
         found.append(launches_in_file("launch.yaml", local=False))
     assert found == [found[0]] * len(SAVED)
+
+
+MANGLED = {
+    "a curly quote": lambda text: text.replace("org/m", "\u201corg/m\u201d").encode(),
+    "non-breaking": lambda text: text.replace(" ", "\u00a0").encode(),
+}
+
+
+@pytest.mark.parametrize("form", ["sbatch", "unit", "runbook"])
+@pytest.mark.parametrize("cause", MANGLED)
+def test_characters_from_a_web_page_are_named(envprobe, folder, write, form, cause):
+    write("host.json", json.dumps(HOST))
+    (folder / "launch").write_bytes(MANGLED[cause](FORMS[form].replace("RANKS", "2")))
+    outcome = envprobe("check", "--json", "--offline", "--host=host.json", "--fail-on=warning", "-f", "launch")
+    assert outcome.status != 0
+    assert cause in outcome.out + outcome.err
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        (FORMS["compose"].replace("  ", "\t").encode(), "launch:2: not valid YAML: found character '\\t'"),
+        (FORMS["compose"].replace(" ", "\u00a0").encode(), "line 2 has a non-breaking"),
+        (f"# caf\xe9\n{FORMS['compose']}".encode("cp1252"), "text that is not UTF-8"),
+    ],
+)
+def test_yaml_that_its_own_reader_would_refuse(envprobe, folder, saved, cause):
+    (folder / "launch").write_bytes(saved)
+    outcome = envprobe("check", "-f", "launch")
+    assert (outcome.status, cause in outcome.err) == (3, True), outcome.err
+
+
+def test_a_script_may_hold_any_bytes(folder):
+    (folder / "launch").write_bytes("# caf\xe9\nvllm serve /models/caf\xe9\n".encode("cp1252"))
+    (launch,) = launches_in_file("launch", local=False)
+    assert os.fsencode(launch.model) == b"/models/caf\xe9"
 
 
 def test_a_file_with_no_launch(envprobe, write):

@@ -5,7 +5,7 @@ from typing import Any
 
 from envprobe.facts.errors import InputError
 from envprobe.launch.words import outside_text
-from envprobe.support.reading import parse_yaml, plain_characters
+from envprobe.support.reading import parse_yaml
 
 
 class Part:
@@ -45,17 +45,11 @@ class Part:
 def documents_in(text: str, name: str) -> list[Part]:
     import yaml
 
-    text = plain_characters(text)
-    # YAML forbids tabs. An indentation read with the wrong width seldom parses, so the right one shows itself.
-    readings = [text, *(text.expandtabs(width) for width in (8, 4, 2) if "\t" in text)]
-    failures = []
-    for reading in readings:
-        try:
-            values = parse_yaml(reading, name)
-        except InputError as error:
-            failures.append(error)
-        else:
-            return [Part(*pair) for pair in zip(values, yaml.compose_all(reading, yaml.SafeLoader), strict=True)]
-    if "{{" in text:
-        raise InputError(f"{name}: a template; render it first, as in: helm template . | envprobe check -f -")
-    raise failures[0]
+    try:
+        values = parse_yaml(text, name)
+    except InputError as error:
+        if "{{" in text:
+            how = "render it first, as in: helm template . | envprobe check -f -"
+            raise InputError(f"{name}: a template; {how}") from error
+        raise
+    return [Part(*pair) for pair in zip(values, yaml.compose_all(text, yaml.SafeLoader), strict=True)]

@@ -13,7 +13,7 @@ from envprobe.launch.env_files import variables_in
 from envprobe.launch.following import Found, follow, shown_variables
 from envprobe.launch.setting import Setting
 from envprobe.launch.words import NAME, reference, substituted, unknown_words
-from envprobe.support.reading import MIB, plain_characters, read_text
+from envprobe.support.reading import MIB, read_text
 
 
 class _Directive(NamedTuple):
@@ -25,7 +25,7 @@ def found_in_unit(text: str, path: str, local: bool) -> Iterator[Found]:
     service: dict[str, list[_Directive]] = {}
     _read_into(service, text, path)
     for drop_in in sorted(glob.glob(f"{glob.escape(path)}.d/*.conf")):
-        _read_into(service, read_text(drop_in, MIB), drop_in)
+        _read_into(service, read_text(drop_in, MIB, "surrogateescape"), drop_in)
     setting = _setting(service, path, local)
     for start in service.get("ExecStart", []):
         marks = start.value[: len(start.value) - len(start.value.lstrip("-@+!:"))]
@@ -40,7 +40,7 @@ def found_in_unit(text: str, path: str, local: bool) -> Iterator[Found]:
 def _read_into(service: dict[str, list[_Directive]], text: str, path: str) -> None:
     pieces: list[str] = []
     section, first_line = "", 0
-    for number, line in enumerate(map(str.strip, [*plain_characters(text).split("\n"), ""]), 1):
+    for number, line in enumerate(map(str.strip, [*text.split("\n"), ""]), 1):
         if line.startswith(("#", ";")):
             continue
         first_line = first_line if pieces else number

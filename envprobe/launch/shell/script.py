@@ -16,7 +16,6 @@ from envprobe.launch.shell.syntax import Case, Chain, For, Function, Group, If, 
 from envprobe.launch.shell.tokens import ShellError, tokenize
 from envprobe.launch.shell.variables import Shell
 from envprobe.launch.words import EDGE, NAME, is_known, reference, unknown_words
-from envprobe.support.reading import plain_characters
 
 MAX_STEPS = 50_000
 MAX_VARIABLES = 2_000
@@ -44,7 +43,7 @@ def commands_in(text: str, shell: Shell, place: Place, steps: Iterator[int], eve
     """With `every_branch`, also those that the script's own default values would pass by."""
     walk = _Walk(place, steps, every_branch)
     try:
-        walk.block(parse(plain_characters(text).replace(f"\\{EDGE}", EDGE)), shell)
+        walk.block(parse(text.replace(f"\\{EDGE}", EDGE)), shell)
         # A library of functions, or a script that calls the one that its first argument names.
         for name in list(walk.functions):
             if name not in walk.called:
@@ -208,7 +207,7 @@ class _Walk:
             shell.setting = shell.setting._replace(path_is_certain=False, knows_env=False)
         else:
             has_left = shell.has_left
-            self._nested(parse(plain_characters(text)), shell, Place(shell.setting.resolved(name), 1))
+            self._nested(parse(text), shell, Place(shell.setting.resolved(name), 1))
             shell.has_left = has_left
 
 

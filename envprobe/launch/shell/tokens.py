@@ -11,7 +11,7 @@ MAX_TOKENS = 100_000
 PLACEHOLDER = re.compile(r"<([A-Za-z][\w ./-]{0,60}\w)>")
 _BLANK = re.compile(r"(?:[ \t]|\\\n|#[^\n]*)*")
 _OPERATOR = re.compile(r"[0-9]{0,3}(?:<<<|<<-|<<|>>|[<>]&|<>|>\||[<>](?!\())|&>>?|;;&?|;&|&&|\|[|&]?|[;&()\n]")
-_PLAIN = re.compile(r"[^\s;&|()<>'\"`$\\\0]+")
+_PLAIN = re.compile(r"[^\s;&|()<>'\"`$\\\0]+", re.ASCII)
 _CLOSERS = {"'": "'", "$'": "'", '"': '"', "`": "`", "$(": ")", "(": ")", "${": "}", EDGE: EDGE}
 _OPENER = re.compile(r"\$[('{]|['\"`(\0]")
 

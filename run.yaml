@@ -1,0 +1,2 @@
+model_name_or_path: org/model
+deepspeed: ds.json
