@@ -59,7 +59,7 @@ def named_python(given: str, variables: Mapping[str, str]) -> str:
 
 def inspect_interpreter(executable: str, variables: Mapping[str, str], loader: Loader) -> Interpreter:
     executable = _behind_pyenv(executable, variables)
-    layout = _layout(executable, variables)
+    layout = layout_of(executable, variables)
     if layout is None:
         read = Interpreter(executable, doubt="it is a wrapper, or its standard library is not beside it")
     else:
@@ -93,7 +93,7 @@ def _behind_pyenv(executable: str, variables: Mapping[str, str]) -> str:
     return executable
 
 
-def _layout(executable: str, variables: Mapping[str, str]) -> Layout | None:
+def layout_of(executable: str, variables: Mapping[str, str]) -> Layout | None:
     real, prefix = os.path.realpath(executable), os.path.dirname(os.path.dirname(executable))
     lines = (line.partition("=") for line in (DISK.text(f"{prefix}/pyvenv.cfg") or "").splitlines())
     venv = {key.strip().lower(): value.strip() for key, _, value in lines}
