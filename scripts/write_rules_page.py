@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.reporting import order_table
 from envprobe.workflow.knowledge import load_matrix
 
 PAGE = Path(__file__).resolve().parent.parent / "docs/rules.md"
@@ -15,7 +15,7 @@ The severity is the highest that a rule can give. One marked *log* cannot be for
 
 def page() -> str:
     rules, lines = load_matrix().rules, [INTRODUCTION]
-    for category in table("order")["categories"]:
+    for category in order_table().categories:
         lines += [f"## {category}", "", "| Rule | Severity | Scope | Finding |", "|---|---|---|---|"]
         for rule in rules:
             if rule.category == category:

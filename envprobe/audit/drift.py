@@ -1,6 +1,5 @@
 """Which facts have changed. One that could not be read keeps its last known value."""
 
-import re
 from typing import Any, TypeVar
 
 from msgspec.structs import asdict, replace
@@ -9,7 +8,7 @@ from envprobe.diff.difference import compare_hosts
 from envprobe.facts.codec import decode, encode
 from envprobe.facts.comparison import Difference
 from envprobe.facts.host import Environment, Host, Topology
-from envprobe.matrix.store import table
+from envprobe.facts.traits import Trait, traits_at, without
 
 _Interpreter = TypeVar("_Interpreter", bound=Environment)
 
@@ -20,11 +19,7 @@ def nvml_fails(host: Host) -> bool:
 
 def baseline_after(baseline: Host | None, host: Host) -> Host:
     """The host without what belongs to the moment, and with its gaps filled from the baseline."""
-    gpus = host.gpus and tuple(
-        replace(gpu, memory_used_bytes=None, processes=None, pcie_generation=None) for gpu in host.gpus
-    )
-    system = replace(host.system, network_interfaces=None)
-    host = replace(host, collected_at=None, env={}, missing={}, gpus=gpus, system=system)
+    host = without(host, Trait.VOLATILE, Trait.OF_CALLER)
     if nvml_fails(host):
         # What the kernel lists in NVML's place is named and counted otherwise.
         host = replace(host, gpus=None, topology=Topology())
@@ -32,7 +27,6 @@ def baseline_after(baseline: Host | None, host: Host) -> Host:
 
 
 def drift_between(before: Host, after: Host, *, every_package: bool = False) -> tuple[Difference, ...]:
-    watched = re.compile("|".join([*table("audit")["watched"], *([r"packages\..*"] if every_package else [])]))
     pairs = {"": (_filled(before, after), after)}
     for path in sorted(before.environments.keys() & after.environments.keys()):
         first, second = (Host(**asdict(host.environments[path])) for host in (before, after))
@@ -42,8 +36,12 @@ def drift_between(before: Host, after: Host, *, every_package: bool = False) -> 
         replace(difference, path=prefix + difference.path)
         for prefix, pair in pairs.items()
         for difference in compare_hosts(*pair)[0]
-        if difference.decides or watched.fullmatch(difference.path)
+        if difference.decides or _is_watched(difference.path, every_package)
     )
+
+
+def _is_watched(path: str, every_package: bool) -> bool:
+    return Trait.WATCHED in traits_at(Host, path) or (every_package and path.startswith("packages."))
 
 
 def _filled(host: Host, source: Host) -> Host:

@@ -4,12 +4,15 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from envprobe.facts.codec import encode
+from msgspec import Struct
+from msgspec.structs import asdict
+
 from envprobe.facts.comparison import Difference, VerdictChange
 from envprobe.facts.fingerprint import deciding_facts
 from envprobe.facts.host import Host
 from envprobe.facts.report import Finding, Report
-from envprobe.matrix.store import table
+from envprobe.facts.traits import Trait, names_with
+from envprobe.matrix.tables.reporting import order_table
 
 _ONE_GPU = re.compile(r"gpus\.\d+\.")
 # The kernel keeps a little more or less for itself from one boot to the next.
@@ -18,7 +21,7 @@ _SIZE_TOLERANCE = 0.01
 
 def compare_hosts(a: Host, b: Host) -> tuple[tuple[Difference, ...], tuple[str, ...]]:
     """The differences, what matters first, and the paths that only one of the two knows."""
-    first, second = dict(_facts(encode(a), "")), dict(_facts(encode(b), ""))
+    first, second = dict(_facts(a, "")), dict(_facts(b, ""))
     deciding = {*deciding_facts(a), *deciding_facts(b)}
     shared_gpus = min(len(a.gpus or ()), len(b.gpus or ()))
     differences, one_sided = [], []
@@ -45,12 +48,13 @@ def _only_in(report: Report, other: Report) -> tuple[Finding, ...]:
 
 
 def _facts(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, Struct):
+        left_out = names_with(type(value), Trait.VOLATILE, Trait.IDENTITY, Trait.INCIDENTAL)
+        value = {name: item for name, item in asdict(value).items() if name not in left_out}
     if isinstance(value, dict):
-        names_are_free = path.endswith(("packages", "env"))
         for key, item in value.items():
-            if names_are_free or key not in table("order")["incidental"]:
-                yield from _facts(item, f"{path}.{key}" if path else key)
-    elif isinstance(value, tuple) and value and isinstance(value[0], dict):
+            yield from _facts(item, f"{path}.{key}" if path else key)
+    elif isinstance(value, tuple) and value and isinstance(value[0], Struct):
         yield path, len(value)
         for index, item in enumerate(value):
             yield from _facts(item, f"{path}.{index}")
@@ -93,7 +97,7 @@ def _folded(differences: list[Difference], gpu_count: int) -> list[Difference]:
 
 
 def _importance(difference: Difference) -> tuple[bool, int]:
-    order = table("order")["facts"]
+    order = order_table().facts
     return not difference.decides, next(
         (rank for rank, start in enumerate(order) if difference.path.startswith(start)), len(order)
     )

@@ -9,7 +9,7 @@ from envprobe.facts.unknown import NotApplicable, Unknown
 from envprobe.judge.evaluation import Evaluation, Fired
 from envprobe.judge.report import finding_of
 from envprobe.matrix.rule import FixTemplate, Rule
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.logs import logs_table
 from envprobe.rules.evaluate import evaluate
 from envprobe.search.fixes import fixes_for
 from envprobe.search.proposals import template_change
@@ -82,7 +82,7 @@ def _suggestions(rule: Rule, evaluation: Evaluation) -> Iterator[Fix]:
             continue
         if template.search is not None:
             name, _, argument = template.search.partition(":")
-            yield Fix(f"{table('logs')['advice'][name]} {argument}".strip())
+            yield Fix(f"{logs_table().advice[name]} {argument}".strip())
             continue
         try:
             evaluate(template.summary, context)

@@ -1,24 +1,20 @@
 """The hash of the facts that decide compatibility.
 
-The lists below are version 1 and never change: a different list would look like drift on every host. They leave out
-whatever depends on who asks (root or a user) or from where (the PATH, limits and variables of cron or a shell).
+Those marked HASHED and those below are version 1, and never change: another list would look like drift on every host.
+They leave out whatever depends on who asks (root or a user) or from where (the PATH, limits and variables of cron or a
+shell).
 """
 
 import json
 from typing import Any
 
+from msgspec import Struct
+
 from envprobe.facts.codec import SCHEMA_VERSION, encode
 from envprobe.facts.host import Gpu, Host
+from envprobe.facts.traits import Trait, names_with
 
 VERSION = "v1"
-_SECTIONS = {
-    "system": ("os", "kernel", "arch", "glibc", "iommu"),
-    "driver": ("version", "library_version"),
-    "topology": ("links", "p2p"),
-    "python": ("version",),
-    "torch": ("version", "cuda", "hip", "architectures", "cxx11_abi"),
-}
-_GPU_FACTS = ("name", "compute_capability", "gfx_target", "mig", "ecc", "compute_mode")
 _PACKAGES = (
     *("vllm", "sglang", "sgl-kernel", "sglang-kernel", "llamafactory", "deepspeed", "accelerate", "ray"),
     *("torch", "torchvision", "torchaudio", "triton", "numpy", "transformers", "tokenizers", "peft", "trl"),
@@ -50,11 +46,11 @@ def fingerprint(host: Host) -> str:
 
 def deciding_facts(host: Host) -> dict[str, Any]:
     """The hashed facts by path. Those that are unknown are left out."""
-    facts = {
-        f"{section}.{name}": getattr(getattr(host, section), name)
-        for section, names in _SECTIONS.items()
-        for name in names
-    }
+    facts: dict[str, Any] = {}
+    for name in host.__struct_fields__:
+        section = getattr(host, name)
+        if isinstance(section, Struct):
+            facts |= {f"{name}.{fact}": getattr(section, fact) for fact in names_with(type(section), Trait.HASHED)}
     facts["gpus"] = None if host.gpus is None else len(host.gpus)
     for index, gpu in enumerate(host.gpus or ()):
         facts |= {f"gpus.{index}.{name}": value for name, value in _gpu_facts(gpu).items()}
@@ -63,7 +59,7 @@ def deciding_facts(host: Host) -> dict[str, Any]:
 
 
 def _gpu_facts(gpu: Gpu) -> dict[str, Any]:
-    facts = {name: getattr(gpu, name) for name in _GPU_FACTS}
+    facts = {name: getattr(gpu, name) for name in names_with(Gpu, Trait.HASHED)}
     facts["lost"] = gpu.lost or None
     facts["mig_devices"] = (len(gpu.mig_devices) if isinstance(gpu.mig_devices, tuple) else gpu.mig_devices) or None
     # Only root can read a MIG parent's memory, and memory shared with the CPU varies a little from boot to boot.

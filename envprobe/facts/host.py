@@ -1,8 +1,13 @@
-"""What is known of one machine. Field names are the keys of `probe --json`, so they are never renamed."""
+"""What is known of one machine. Field names are the keys of `probe --json`, so they are never renamed.
+
+A fact is declared here alone: the marks on its field, from traits.py, say how the rest of the program treats it.
+"""
 
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
+
+from envprobe.facts.traits import Trait
 
 Absent = Literal[False]
 Packages = dict[str, str | Absent | None]
@@ -17,35 +22,35 @@ MOST_GPUS = 1024
 class RdmaPort(Struct, frozen=True):
     device: str
     port: Count = 1
-    link_layer: str | None = None
-    state: str | None = None
-    rate: str | None = None
+    link_layer: Annotated[str | None, Trait.WATCHED] = None
+    state: Annotated[str | None, Trait.WATCHED] = None
+    rate: Annotated[str | None, Trait.WATCHED] = None
     gpu_links: tuple[str | None, ...] | None = None
 
 
 class System(Struct, frozen=True):
-    os: str | None = None
-    kernel: str | None = None
-    arch: str | None = None
-    glibc: str | Absent | None = None
-    hypervisor: str | Absent | None = None
+    os: Annotated[str | None, Trait.HASHED] = None
+    kernel: Annotated[str | None, Trait.HASHED, Trait.CROSSES] = None
+    arch: Annotated[str | None, Trait.HASHED, Trait.CROSSES] = None
+    glibc: Annotated[str | Absent | None, Trait.VERSION, Trait.HASHED] = None
+    hypervisor: Annotated[str | Absent | None, Trait.CROSSES] = None
     container: bool | None = None
-    ram_bytes: Count | None = None
-    shm_bytes: Count | None = None
+    ram_bytes: Annotated[Count | None, Trait.WATCHED] = None
+    shm_bytes: Annotated[Count | None, Trait.WATCHED] = None
     memlock_bytes: Count | None = None
     open_files: Count | None = None
     pids_max: Count | None = None
     c_compiler: bool | None = None
-    gcc: str | Absent | None = None
-    clang: str | Absent | None = None
-    cmake: str | Absent | None = None
-    nvcc: str | Absent | None = None
-    python_headers: bool | None = None
+    gcc: Annotated[str | Absent | None, Trait.VERSION] = None
+    clang: Annotated[str | Absent | None, Trait.VERSION] = None
+    cmake: Annotated[str | Absent | None, Trait.VERSION] = None
+    nvcc: Annotated[str | Absent | None, Trait.VERSION] = None
+    python_headers: Annotated[bool | None, Trait.WATCHED] = None
     libnuma: bool | None = None
-    iommu: Literal["off", "passthrough", "translated"] | None = None
-    pcie_acs: bool | None = None
-    network_interfaces: tuple[str, ...] | None = None
-    rdma_ports: tuple[RdmaPort, ...] | None = None
+    iommu: Annotated[Literal["off", "passthrough", "translated"] | None, Trait.HASHED, Trait.CROSSES] = None
+    pcie_acs: Annotated[bool | None, Trait.WATCHED, Trait.CROSSES] = None
+    network_interfaces: Annotated[tuple[str, ...] | None, Trait.OF_CALLER] = None
+    rdma_ports: Annotated[tuple[RdmaPort, ...] | None, Trait.WATCHED] = None
 
 
 class NumaNode(Struct, frozen=True):
@@ -55,24 +60,24 @@ class NumaNode(Struct, frozen=True):
 
 
 class Cpu(Struct, frozen=True):
-    model: str | None = None
-    count: Count | None = None
+    model: Annotated[str | None, Trait.WATCHED] = None
+    count: Annotated[Count | None, Trait.WATCHED] = None
     usable_count: Count | None = None
     numa_nodes: tuple[NumaNode, ...] | None = None
 
 
 class Driver(Struct, frozen=True):
-    version: str | Absent | None = None
-    library_version: str | Absent | None = None
-    cuda_compat_version: str | Absent | None = None
-    cuda_version: str | None = None
-    fabric_manager: Literal["running", "stopped"] | None = None
+    version: Annotated[str | Absent | None, Trait.VERSION, Trait.HASHED, Trait.CROSSES] = None
+    library_version: Annotated[str | Absent | None, Trait.VERSION, Trait.HASHED, Trait.CROSSES] = None
+    cuda_compat_version: Annotated[str | Absent | None, Trait.VERSION] = None
+    cuda_version: Annotated[str | None, Trait.VERSION, Trait.CROSSES] = None
+    fabric_manager: Annotated[Literal["running", "stopped"] | None, Trait.WATCHED, Trait.CROSSES] = None
     # How NVML fared. "absent" is the healthy state of a machine without an NVIDIA GPU.
-    state: DriverState | None = None
+    state: Annotated[DriverState | None, Trait.CROSSES] = None
 
 
 class MigDevice(Struct, frozen=True):
-    uuid: str | None = None
+    uuid: Annotated[str | None, Trait.IDENTITY] = None
     name: str | None = None
     memory_total_bytes: Count | None = None
 
@@ -84,30 +89,30 @@ class GpuProcess(Struct, frozen=True):
 
 
 class Gpu(Struct, frozen=True):
-    name: str | None = None
+    name: Annotated[str | None, Trait.HASHED] = None
     vendor: Literal["nvidia", "amd"] | None = None
-    uuid: str | None = None
-    pci_address: str | None = None
-    compute_capability: str | None = None
-    gfx_target: str | None = None
+    uuid: Annotated[str | None, Trait.IDENTITY] = None
+    pci_address: Annotated[str | None, Trait.IDENTITY] = None
+    compute_capability: Annotated[str | None, Trait.CAPABILITY, Trait.HASHED] = None
+    gfx_target: Annotated[str | None, Trait.HASHED] = None
     memory_total_bytes: Count | None = None
     memory_reserved_bytes: Count | None = None
     # What processes hold, without the driver's reserve.
-    memory_used_bytes: Count | None = None
-    processes: tuple[GpuProcess, ...] | None = None
-    mig: bool | None = None
+    memory_used_bytes: Annotated[Count | None, Trait.VOLATILE] = None
+    processes: Annotated[tuple[GpuProcess, ...] | None, Trait.VOLATILE] = None
+    mig: Annotated[bool | None, Trait.HASHED] = None
     # Only a count where that is all that is known, as under `--assume gpus.0.mig_devices=2`.
-    mig_devices: tuple[MigDevice, ...] | Count | None = None
+    mig_devices: Annotated[tuple[MigDevice, ...] | Count | None, Trait.WATCHED] = None
     numa_node: Count | None = None
     cpu_affinity: str | None = None
-    lost: bool | None = None
-    compute_mode: Literal["default", "exclusive", "prohibited"] | None = None
+    lost: Annotated[bool | None, Trait.WATCHED] = None
+    compute_mode: Annotated[Literal["default", "exclusive", "prohibited"] | None, Trait.HASHED] = None
     persistence_mode: bool | None = None
-    ecc: bool | None = None
+    ecc: Annotated[bool | None, Trait.HASHED] = None
     ecc_uncorrected_errors: Count | None = None
     row_remap_pending: bool | None = None
     row_remap_failed: bool | None = None
-    pcie_generation: Count | None = None
+    pcie_generation: Annotated[Count | None, Trait.VOLATILE] = None
     pcie_max_generation: Count | None = None
     pcie_width: Count | None = None
     pcie_max_width: Count | None = None
@@ -117,32 +122,32 @@ class Gpu(Struct, frozen=True):
 
 
 class Topology(Struct, frozen=True):
-    links: tuple[tuple[str | None, ...], ...] | None = None
-    p2p: bool | None = None
+    links: Annotated[tuple[tuple[str | None, ...], ...] | None, Trait.HASHED] = None
+    p2p: Annotated[bool | None, Trait.HASHED] = None
     p2p_pairs: tuple[tuple[bool | None, ...], ...] | None = None
     nvswitch: bool | None = None
 
 
 class Python(Struct, frozen=True):
-    version: str | None = None
+    version: Annotated[str | None, Trait.VERSION, Trait.HASHED] = None
     executable: str | None = None
     headers: bool | None = None
 
 
 class Torch(Struct, frozen=True):
-    version: str | Absent | None = None
-    cuda: str | Absent | None = None
-    hip: str | Absent | None = None
+    version: Annotated[str | Absent | None, Trait.VERSION, Trait.HASHED] = None
+    cuda: Annotated[str | Absent | None, Trait.VERSION, Trait.HASHED] = None
+    hip: Annotated[str | Absent | None, Trait.VERSION, Trait.HASHED] = None
     # In torch's own words: "sm_80", and "compute_90" for PTX.
-    architectures: tuple[str, ...] | None = None
-    cxx11_abi: bool | None = None
+    architectures: Annotated[tuple[str, ...] | None, Trait.HASHED] = None
+    cxx11_abi: Annotated[bool | None, Trait.HASHED] = None
 
 
 class Library(Struct, frozen=True):
     """The file that the dynamic loader would really pick, which package metadata can misstate."""
 
-    version: str | Absent | None = None
-    path: str | None = None
+    version: Annotated[str | Absent | None, Trait.VERSION] = None
+    path: Annotated[str | None, Trait.INCIDENTAL] = None
 
 
 class Extension(Struct, frozen=True):
@@ -164,9 +169,9 @@ class Environment(Struct, frozen=True):
     extensions: dict[str, Extension] = field(default_factory=dict)
     packages: Packages = field(default_factory=dict)
     # True when an unlisted package is not installed; otherwise it is unknown.
-    packages_complete: bool = False
+    packages_complete: Annotated[bool, Trait.INCIDENTAL] = False
     # Where the code of engines and of transformers lies, for reading their tables.
-    package_paths: dict[str, str] = field(default_factory=dict)
+    package_paths: Annotated[dict[str, str], Trait.BOOKKEEPING, Trait.INCIDENTAL] = field(default_factory=dict)
 
     def package(self, name: str) -> str | Absent | None:
         return self.packages.get(name, False if self.packages_complete else None)
@@ -175,18 +180,18 @@ class Environment(Struct, frozen=True):
 class Host(Environment, frozen=True):
     """A machine, with the inspected interpreter's facts at the top level."""
 
-    hostname: str | None = None
-    collected_at: str | None = None
+    hostname: Annotated[str | None, Trait.IDENTITY] = None
+    collected_at: Annotated[str | None, Trait.VOLATILE] = None
     system: System = System()
     cpu: Cpu = Cpu()
     driver: Driver = Driver()
     gpus: tuple[Gpu, ...] | None = None
     # False when the source names a GPU without saying how many there are.
-    gpus_complete: bool = True
+    gpus_complete: Annotated[bool, Trait.INCIDENTAL] = True
     topology: Topology = Topology()
-    env: dict[str, str] = field(default_factory=dict)
+    env: Annotated[dict[str, str], Trait.OF_CALLER] = field(default_factory=dict)
     # By the interpreter's path, as `Launch.interpreter` gives it.
-    environments: dict[str, Environment] = field(default_factory=dict)
-    missing: dict[str, str] = field(default_factory=dict)
+    environments: Annotated[dict[str, Environment], Trait.BOOKKEEPING] = field(default_factory=dict)
+    missing: Annotated[dict[str, str], Trait.BOOKKEEPING, Trait.VOLATILE] = field(default_factory=dict)
     # The what-ifs that made this host, path to value as typed.
-    assumed: dict[str, str] = field(default_factory=dict)
+    assumed: Annotated[dict[str, str], Trait.BOOKKEEPING, Trait.INCIDENTAL] = field(default_factory=dict)

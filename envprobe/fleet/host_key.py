@@ -5,12 +5,21 @@ import marshal
 import re
 from typing import Any
 
-from envprobe.matrix.store import table
+from envprobe.facts.codec import field_types, is_record
+from envprobe.facts.host import Gpu, Host
+from envprobe.facts.traits import Trait, names_with
+from envprobe.matrix.tables.reporting import order_table
 from envprobe.workflow.situation import Situation
 
 # No shipped rule reads more of these than whether they are known. Memory in use is judged apart, in judging.py.
-_OF_HOST = ("hostname", "collected_at", "fingerprint", "missing", "node")
-_OF_GPU = ("uuid", "pci_address", "processes", "pcie_generation", "memory_used_bytes")
+_OF_HOST = (*names_with(Host, Trait.IDENTITY, Trait.VOLATILE), "fingerprint", "node")
+_OF_GPU = names_with(Gpu, Trait.IDENTITY, Trait.VOLATILE)
+_OF_SECTIONS = [
+    (section, name)
+    for section, kind in field_types(Host).items()
+    if is_record(kind)
+    for name in names_with(kind, Trait.IDENTITY, Trait.VOLATILE)
+]
 _NAMES_A_DEVICE = re.compile("GPU-|MIG-")
 _NAMES_INTERFACES = "_SOCKET_IFNAME"
 # Like machines differ by a few pages of RAM, and so of /dev/shm. Eight bits keep sizes apart that differ by 1%.
@@ -23,8 +32,9 @@ class HostKey:
         read = set(re.findall(r"\w+", " ".join(rule.condition or "" for rule in situation.matrix.rules)))
         self._of_host = [name for name in _OF_HOST if name not in read]
         self._of_gpu = [name for name in _OF_GPU if name not in read]
-        self._own = {name for name in table("order")["own_variables"] if name not in read}
-        self._passing = tuple(table("order")["passing_interfaces"])
+        self._of_sections = [(section, name) for section, name in _OF_SECTIONS if name not in read]
+        self._own = {name for name in order_table().own_variables if name not in read}
+        self._passing = order_table().passing_interfaces
         launches = repr(([job.launch for job in situation.jobs], assumptions))
         self._names_devices = bool(_NAMES_A_DEVICE.search(launches))
         self._names_interfaces = _NAMES_INTERFACES in launches or "network_interfaces" in read
@@ -45,6 +55,9 @@ class HostKey:
                 kept["system"]["network_interfaces"] = by_name and [n for n in names if not n.startswith(self._passing)]
         if nodes := (facts.get("cpu") or {}).get("numa_nodes"):
             kept["cpu"] = facts["cpu"] | {"numa_nodes": [node | {"memory_bytes": None} for node in nodes]}
+        for section, name in self._of_sections:
+            values = kept.get(section) or {}
+            kept[section] = values | {name: type(values.get(name)).__name__}
         # From version 3 on, marshal's output depends on which equal strings are one object.
         return hashlib.sha256(marshal.dumps(kept, 2)).digest()
 

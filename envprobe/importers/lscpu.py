@@ -3,14 +3,14 @@
 from envprobe.facts.host import NumaNode
 from envprobe.importers.reading import Reading, found, number
 from envprobe.importers.sections import Section
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.hosts import reports_table
 
 _MAX_NODES = 1024
 
 
 def read(section: Section) -> Reading:
     def value(fact: str) -> str | None:
-        return next(filter(None, map(section.value, table("reports")["lscpu"][fact])), None)
+        return next(filter(None, map(section.value, reports_table().lscpu[fact])), None)
 
     arch = found(r"^(x86_64|aarch64|ppc64le|s390x|riscv64)$", value("arch"))
     nodes = _numa_nodes(section)

@@ -4,7 +4,7 @@ import re
 
 from envprobe.importers.reading import VERSION, Reading, found, version
 from envprobe.importers.sections import Section
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.hosts import reports_table
 from envprobe.support.versions import normalise_name
 
 _NAME = r"[A-Za-z0-9][\w.-]{0,99}"
@@ -50,7 +50,7 @@ def _is_plainly_a_package(row: re.Match[str]) -> bool:
     """A row that has lost its header, as after `pip list | grep torch`."""
     rest_fits = not row[3] or re.fullmatch(r" (?:/\S*|\S*[_\d]\S*(?: \S+)?)", row[3])
     name = normalise_name(row[1])
-    known = name in table("reports")["listed_packages"] or name.startswith(tuple(table("reports")["package_prefixes"]))
+    known = name in reports_table().listed_packages or name.startswith(reports_table().package_prefixes)
     return bool(rest_fits and known and found(r"(\.)", row[2]))
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from envprobe.facts.host import Gpu, Packages
 from envprobe.importers.sections import stated
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.hosts import reports_table
 from envprobe.support.versions import normalise_name
 
 MAX_GPUS = 256
@@ -44,7 +44,7 @@ class Reading(Struct):
     def add_package(self, name: str, version: Any) -> None:
         if version is not None:
             name = normalise_name(name)
-            self.packages.setdefault(table("reports")["package_names"].get(name, name), version)
+            self.packages.setdefault(reports_table().package_names.get(name, name), version)
 
     def add_gpus(self, gpus: Iterable[Gpu], complete: bool = True) -> None:
         if listed := tuple(gpus):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.hosts import reports_table
 from envprobe.support.text import without_ansi
 
 _MAX_LABEL = 60
@@ -101,7 +101,7 @@ def _unjoined(line: str) -> list[str]:
     if line.count(":") + line.count("==") < 4 or not re.search(r"ersion|vailable|\w==\d", line):
         # One release of collect_env left out this line break.
         return line.replace("ROCM Version:", "\nROCM Version:").split("\n")
-    labels = "|".join(table("reports")["labels"])
+    labels = "|".join(reports_table().labels)
     starts = rf"(?:(?<=\s)|^)(?=(?:{labels}) ?:|\[(?:pip3?|conda)\] |[A-Z][A-Z0-9_]{{2,60}}=|[\w.-]{{1,60}}==\d)"
     parts = re.split(starts, line)
     if len(parts) < 4:

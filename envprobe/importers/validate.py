@@ -1,24 +1,20 @@
 """What can be believed of a host that came from a file, which anyone may have edited or cut short."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from envprobe.facts.errors import InputError
-from envprobe.facts.host import MOST_GPUS, Environment, Host
+from envprobe.facts.host import MOST_GPUS, Host
+from envprobe.facts.traits import Trait, names_with
 from envprobe.support.versions import is_capability, parse_version
 
-_Interpreter = TypeVar("_Interpreter", bound=Environment)
-_OF_INTERPRETER = {
-    "python": ("version",),
-    "torch": ("version", "cuda", "hip"),
-    "nccl": ("version",),
-    "cudnn": ("version",),
-    "nvjitlink": ("version",),
-}
-_OF_MACHINE = {
-    "system": ("glibc", "gcc", "clang", "cmake", "nvcc"),
-    "driver": ("version", "library_version", "cuda_compat_version", "cuda_version"),
+_Record = TypeVar("_Record", bound=Struct)
+_FORMS: dict[Trait, tuple[Callable[[str], object], str]] = {
+    Trait.VERSION: (parse_version, "a version"),
+    Trait.CAPABILITY: (is_capability, "a capability, such as 8.0"),
 }
 
 
@@ -31,32 +27,32 @@ def sound_host(host: Host, name: str) -> Host:
     """The host with each fact that cannot be so made unknown, and the reason in `missing`."""
     require_few_gpus(host.gpus, name)
     missing: dict[str, str] = {}
-    host = _with_real_versions(host, _OF_INTERPRETER | _OF_MACHINE, missing)
-    others = {path: _with_real_versions(other, _OF_INTERPRETER, {}) for path, other in host.environments.items()}
-    gpus = list(host.gpus or ())
-    for index, gpu in enumerate(gpus):
-        if gpu.compute_capability is not None and not is_capability(gpu.compute_capability):
-            gpus[index] = replace(gpu, compute_capability=None)
-            missing["gpus.compute_capability"] = "what the file gives is not a capability, such as 8.0"
+    host = _well_formed(host, "", missing)
+    others = {path: _well_formed(other, "", {}) for path, other in host.environments.items()}
     topology = host.topology
     for key in ("links", "p2p_pairs"):
         rows = getattr(topology, key) or ()
         if len(rows) > MOST_GPUS or any(len(row) != len(rows) for row in rows):
             topology = _without(topology, key)
             missing[f"topology.{key}"] = "the file's table does not have a row and a column for each GPU"
-    return replace(
-        host, gpus=host.gpus and tuple(gpus), topology=topology, environments=others, missing=host.missing | missing
-    )
+    return replace(host, topology=topology, environments=others, missing=host.missing | missing)
 
 
-def _with_real_versions(owner: _Interpreter, keys: dict[str, tuple[str, ...]], missing: dict[str, str]) -> _Interpreter:
-    for section, names in keys.items():
-        for name in names:
-            text = getattr(getattr(owner, section), name)
-            if isinstance(text, str) and parse_version(text) is None:
-                owner = replace(owner, **{section: _without(getattr(owner, section), name)})
-                missing[f"{section}.{name}"] = "what the file gives is not a version"
-    return owner
+def _well_formed(record: _Record, prefix: str, missing: dict[str, str]) -> _Record:
+    changes: dict[str, Any] = {}
+    for trait, (is_right, noun) in _FORMS.items():
+        for name in names_with(type(record), trait):
+            text = getattr(record, name)
+            if isinstance(text, str) and not is_right(text):
+                changes[name] = None
+                missing[prefix + name] = f"what the file gives is not {noun}"
+    for name in record.__struct_fields__:
+        value = getattr(record, name)
+        if isinstance(value, Struct):
+            changes[name] = _well_formed(value, f"{prefix}{name}.", missing)
+        elif isinstance(value, tuple) and value and isinstance(value[0], Struct):
+            changes[name] = tuple(_well_formed(item, f"{prefix}{name}.", missing) for item in value)
+    return replace(record, **changes)
 
 
 def _without(record: Any, name: str) -> Any:

@@ -5,7 +5,7 @@ from envprobe.importers.collect_env import is_collect_env
 from envprobe.importers.reading import MAX_GPUS, Reading, found, number, platform_facts, version
 from envprobe.importers.sections import Section
 from envprobe.matrix.hardware import card
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.hosts import reports_table
 
 # CUDA's total is this much below the card's, at most.
 _MAX_RESERVED_SHARE = 0.05
@@ -20,7 +20,7 @@ def read(section: Section) -> Reading:
     reading.facts["system.os"] = found(r"^(Windows|macOS)-", section.value("platform"))
     for label, text in section.fields.items():
         name = found(r"^(\S+) version(?: \(.*\))?$", label)
-        if name and name.replace("_", "-") in table("reports")["listed_packages"]:
+        if name and name.replace("_", "-") in reports_table().listed_packages:
             reading.add_package(name, False if text.lower().startswith("not installed") else version(text))
     if name := section.value("gpu type"):
         count = number(r"^(\d+)$", section.value("gpu number"))

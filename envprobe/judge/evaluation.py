@@ -14,6 +14,7 @@ from envprobe.facts.report import SEVERITIES, Severity, Unchecked
 from envprobe.facts.unknown import NotApplicable, Unknown
 from envprobe.matrix.rule import Matrix, Rule
 from envprobe.matrix.store import table
+from envprobe.matrix.tables.reporting import order_table
 from envprobe.rules.context import Context
 from envprobe.rules.evaluate import evaluate, fill_in, holds
 from envprobe.rules.registry import registered
@@ -125,7 +126,7 @@ class Evaluation:
 
 
 def _rank(fired: Fired) -> tuple[int, int]:
-    return SEVERITIES.index(fired.severity), table("order")["categories"].index(fired.rule.category)
+    return SEVERITIES.index(fired.severity), order_table().categories.index(fired.rule.category)
 
 
 def _agreed(rule: Rule, neighbours: Neighbours) -> Fired | Unchecked | None:

@@ -9,7 +9,7 @@ from envprobe.facts.host import Host
 from envprobe.facts.report import SEVERITIES, Finding, Fix, LaunchSummary, Report, verdict_of
 from envprobe.judge.evaluation import Evaluation, Fired
 from envprobe.matrix.rule import Matrix
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.reporting import missing_table
 from envprobe.rules.context import Context
 from envprobe.subjects.command import reading
 from envprobe.subjects.devices import devices
@@ -96,7 +96,7 @@ def _essentials_missing(context: Context) -> tuple[str, ...]:
 
 
 def _weight(path: str) -> int:
-    first = table("missing")["first"]
+    first = missing_table().first
     return next((rank for rank, start in enumerate(first) if path.startswith(start)), len(first))
 
 
@@ -106,11 +106,11 @@ def _why_missing(path: str, context: Context) -> str:
         return model.reason
     steps = path.split(".")
     prefixes = [".".join(steps[:count]) for count in range(len(steps), 0, -1)]
-    hints = table("missing")
-    for source in (context.host.missing, hints["how_to_get"]):
+    hints = missing_table()
+    for source in (context.host.missing, hints.how_to_get):
         for prefix in prefixes:
             if prefix in source:
                 return str(source[prefix])
-    if steps[0] in hints["host_roots"]:
+    if steps[0] in hints.host_roots:
         return f"not in this fingerprint: run `envprobe probe --json` on that host, or give --assume {path}=…"
     return "not known"

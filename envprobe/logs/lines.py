@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from envprobe.facts.errors import InputError
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.logs import logs_table
 from envprobe.support.reading import MIB, open_input
 from envprobe.support.text import without_ansi
 
@@ -59,7 +59,7 @@ def cleaned(raw: str) -> Line:
 
 @functools.cache
 def _prefixes() -> re.Pattern[str]:
-    return re.compile("|".join(table("logs")["prefixes"]))
+    return re.compile("|".join(logs_table().prefixes))
 
 
 def _from_docker_json(text: str) -> str:

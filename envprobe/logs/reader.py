@@ -11,7 +11,7 @@ from envprobe.facts.log import Excerpt, Log, Match
 from envprobe.logs.lines import Line, cleaned, raw_lines
 from envprobe.logs.settings import rebuilt_command
 from envprobe.matrix.rule import Rule
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.logs import logs_table
 from envprobe.support.secrets import mask_text
 
 _EXCEPTION = re.compile(
@@ -29,7 +29,7 @@ _MAX_WRITERS = 1000
 
 
 def read_log(path: str, rules: Sequence[Rule]) -> Log:
-    scan, worth_reading = _Scan(rules), re.compile("|".join(map(re.escape, table("logs")["worth_reading"])))
+    scan, worth_reading = _Scan(rules), re.compile("|".join(map(re.escape, logs_table().worth_reading)))
     for number, raw in enumerate(raw_lines(path), 1):
         start = raw[:160]
         if raw and (("INFO" not in start and "DEBUG" not in start) or "ERROR" in start or worth_reading.search(raw)):
@@ -44,7 +44,7 @@ class _Clues:
     """What the log says of the launch."""
 
     def __init__(self) -> None:
-        self.data = table("logs")
+        self.data = logs_table()
         self.engine: str | None = None
         self.version: str | None = None
         self.typed: str | None = None
@@ -53,15 +53,15 @@ class _Clues:
     def take(self, text: str) -> None:
         if self.typed is not None and self.typed.endswith("\\") and len(self.typed) < _SEARCHED_LENGTH * 10:
             self.typed += "\n" + text.removeprefix("> ")
-        elif self.typed is None and (typed := re.search(self.data["typed"], text[: _SEARCHED_LENGTH * 2])):
+        elif self.typed is None and (typed := re.search(self.data.typed, text[: _SEARCHED_LENGTH * 2])):
             self.typed = typed[1]
-        for engine, data in self.data["engines"].items():
+        for engine, data in self.data.engines.items():
             if self.engine not in (None, engine):
                 continue
-            if self.version is None and (version := re.search(data["version"], text)):
+            if self.version is None and (version := re.search(data.version, text)):
                 self.engine, self.version = engine, version[1]
-            for place, source in enumerate(data["settings"]):
-                if place not in self.printed and (marker := re.search(source["after"], text)):
+            for place, source in enumerate(data.settings):
+                if place not in self.printed and (marker := re.search(source.after, text)):
                     self.engine, self.printed[place] = engine, text[marker.end() :]
 
     @property
@@ -71,9 +71,9 @@ class _Clues:
 
 class _Scan:
     def __init__(self, rules: Sequence[Rule]) -> None:
-        self.data = table("logs")
+        self.data = logs_table()
         self.signatures = [(rule.id, re.compile(pattern)) for rule in rules for pattern in rule.log]
-        self.wrappers = re.compile("|".join(self.data["wrappers"]))
+        self.wrappers = re.compile("|".join(self.data.wrappers))
         self.clues = _Clues()
         self.is_empty = True
         self.distinct = 0
@@ -92,7 +92,7 @@ class _Scan:
         text = line.text
         if _UNDERLINE.fullmatch(text):
             return
-        if re.search(self.data["started"], text):
+        if re.search(self.data.started, text):
             self.start_afresh()
             self.reached_collectives = False
             return
@@ -112,7 +112,7 @@ class _Scan:
         self.distinct += 1
         if self.distinct <= _CLOSELY_READ:
             self.clues.take(text)
-            self.reached_collectives |= re.search(self.data["collective"], text) is not None
+            self.reached_collectives |= re.search(self.data.collective, text) is not None
         elif not (exception or _ALARMING.search(text)):
             return
         excerpt = Excerpt((*frames, text) if exception else (text,), number)

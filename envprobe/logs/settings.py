@@ -10,7 +10,7 @@ from typing import Any
 
 from envprobe.matrix import releases
 from envprobe.matrix.release import Flag
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.logs import logs_table
 from envprobe.support.versions import base_version
 
 _TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[][(){},]""")
@@ -20,7 +20,7 @@ _BARE_WORD = re.compile(r"(?:torch\.)?([a-z][\w-]*)")
 
 def rebuilt_command(engine: str, version: str | None, printed: Mapping[int, str]) -> str | None:
     """`printed` holds the text after each entry of the engine's `settings` in matrix/logs.toml, by its place there."""
-    data = table("logs")["engines"][engine]
+    data = logs_table().engines[engine]
     release = releases.release(engine, str(base_version(version or "0"))) or releases.release(
         engine, _nearest(engine, version)
     )
@@ -30,15 +30,15 @@ def rebuilt_command(engine: str, version: str | None, printed: Mapping[int, str]
         for spelling in (flag.name, *flag.aliases)
     }
     for place in sorted(printed):
-        keys = data["settings"][place].get("keys")
+        keys = data.settings[place].keys
         values = {key: value for key, value in _pairs(printed[place]) if keys is None or key in keys}
-        model = next((values[key] for key in data["model_keys"] if isinstance(values.get(key), str)), None)
+        model = next((values[key] for key in data.model_keys if isinstance(values.get(key), str)), None)
         if model is None:
             continue
-        words = [*data["program"], model]
+        words = [*data.program, model]
         for key, value in values.items():
-            name = "--" + data["renamed"].get(key, key).replace("_", "-")
-            if key not in data["model_keys"] and name in flags:
+            name = "--" + data.renamed.get(key, key).replace("_", "-")
+            if key not in data.model_keys and name in flags:
                 words += _spelled(name, flags[name], value)
         return shlex.join(words)
     return None

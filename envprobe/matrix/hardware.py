@@ -3,9 +3,9 @@
 import functools
 import re
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.hardware import CardFamily, CardFigures, Segment, Vendor, hardware_table
 from envprobe.support.reading import MIB
 from envprobe.support.versions import minor_of
 
@@ -16,8 +16,8 @@ _MAX_WORDS = 12
 
 
 class Card(NamedTuple):
-    vendor: Literal["nvidia", "amd"] | None = None
-    segment: Literal["datacenter", "workstation", "consumer", "integrated"] | None = None
+    vendor: Vendor | None = None
+    segment: Segment | None = None
     compute_capability: str | None = None
     gfx_target: str | None = None
     p2p: bool | None = None
@@ -49,20 +49,18 @@ def card(name: str) -> Card | None:
 
 
 def driver_floor(cuda: str) -> str | None:
-    floor: str | None = table("hardware")["cuda"]["floor"].get(cuda.partition(".")[0])
-    return floor
+    return hardware_table().cuda.floor.get(cuda.partition(".")[0])
 
 
 def shipped_driver(cuda: str) -> str | None:
-    driver: str | None = table("hardware")["cuda"]["shipped"].get(minor_of(cuda))
-    return driver
+    return hardware_table().cuda.shipped.get(minor_of(cuda))
 
 
 def driver_cuda(driver: str) -> str | None:
     """The CUDA level that nvidia-smi prints for a driver. Unknown for a branch past the table."""
-    cuda = table("hardware")["cuda"]
-    levels: dict[int, str] = {_branch(shipped): level for level, shipped in cuda["shipped"].items()}
-    levels |= {int(branch): level for branch, level in cuda["levels_without_toolkit"].items()}
+    cuda = hardware_table().cuda
+    levels: dict[int, str] = {_branch(shipped): level for level, shipped in cuda.shipped.items()}
+    levels |= {int(branch): level for branch, level in cuda.levels_without_toolkit.items()}
     # Windows drivers, which WSL shows, count up from their branch: 576.52 belongs to 575.
     branch = _branch(driver) // 5 * 5
     if not min(levels) <= branch <= max(levels):
@@ -71,7 +69,7 @@ def driver_cuda(driver: str) -> str | None:
 
 
 def driver_versions() -> tuple[str, ...]:
-    return tuple(table("hardware")["cuda"]["drivers"])
+    return hardware_table().cuda.drivers
 
 
 def _branch(driver: str) -> int:
@@ -92,9 +90,9 @@ def _is_meant(words: list[str], length: int, known: list[str]) -> bool:
 
 
 @functools.cache
-def _entries() -> dict[str, tuple[dict[str, Any], dict[str, Any]]]:
-    families = table("hardware")["family"]
-    return {name: (family, figures) for family in families for name, figures in family["cards"].items()}
+def _entries() -> dict[str, tuple[CardFamily, CardFigures]]:
+    families = hardware_table().family
+    return {name: (family, figures) for family in families for name, figures in family.cards.items()}
 
 
 @functools.cache
@@ -116,20 +114,19 @@ def _spellings() -> dict[str, str]:
     return {name: "".join(_words(name, _MAKERS)) for name in _entries()}
 
 
-def _card(family: dict[str, Any], figures: dict[str, Any]) -> Card:
-    mib = figures.get("mib", [])
-    sizes = mib if isinstance(mib, list) else [mib]
-    with_ecc_switched = [figures["ecc_mib"]] if "ecc_mib" in figures else []
+def _card(family: CardFamily, figures: CardFigures) -> Card:
+    sizes = figures.mib if isinstance(figures.mib, tuple) else (figures.mib,)
+    with_ecc_switched = (figures.ecc_mib,) if figures.ecc_mib else ()
     return Card(
-        vendor=family["vendor"],
-        segment=family["segment"],
-        compute_capability=family.get("capability"),
-        gfx_target=family.get("gfx_target"),
-        p2p=family.get("p2p"),
+        vendor=family.vendor,
+        segment=family.segment,
+        compute_capability=family.capability,
+        gfx_target=family.gfx_target,
+        p2p=family.p2p,
         memory_bytes=sizes[0] * MIB if len(sizes) == 1 else None,
-        cuda_total_bytes=round(figures["cuda_gib"] * 1024 * MIB) if "cuda_gib" in figures else None,
+        cuda_total_bytes=round(figures.cuda_gib * 1024 * MIB) if figures.cuda_gib else None,
         possible_bytes=tuple(sorted(size * MIB for size in sizes + with_ecc_switched)),
-        seen=tuple(figures.get("seen", ())),
+        seen=figures.seen,
     )
 
 

@@ -1,19 +1,70 @@
-"""Where the shipped data lies, and reading it without parsing TOML at every start."""
+"""Where the matrix lies, and reading it without parsing TOML at every start.
+
+A built package holds each file ready parsed. A checkout parses a file when it has changed, and keeps that in the cache.
+"""
 
 import functools
+import marshal
 import os
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
+from msgspec import Struct
+
+from envprobe.facts.codec import decode
+from envprobe.facts.errors import InputError
 from envprobe.support.cache import cached, file_stamp
 from envprobe.support.reading import parse_toml, read_text
 
+Kind = TypeVar("Kind")
+Words = tuple[str, ...]
+
 _HERE = os.path.dirname(os.path.abspath(__file__))
-_IN_WHEEL = os.path.join(_HERE, "data")
-DATA_DIR = _IN_WHEEL if os.path.isdir(_IN_WHEEL) else os.path.join(os.path.dirname(os.path.dirname(_HERE)), "matrix")
+COMPILED_DIR = os.path.join(_HERE, "compiled")
+IS_BUILT = os.path.isdir(COMPILED_DIR)
+DATA_DIR = os.path.join(_HERE, "data") if IS_BUILT else os.path.join(os.path.dirname(os.path.dirname(_HERE)), "matrix")
+# One wheel serves every Python, and all since 3.4 read this version of marshal's format.
+_MARSHAL_VERSION = 4
+
+
+class Table(Struct, frozen=True, forbid_unknown_fields=True):
+    """A file of the matrix, or a part of one."""
+
+
+def loader(name: str, kind: type[Kind]) -> Callable[[], Kind]:
+    """A function that gives matrix/<name>.toml as this type, and reads it on first use."""
+
+    @functools.cache
+    def load() -> Kind:
+        try:
+            return decode(kind, table(name))
+        except InputError as error:
+            raise InputError(f"matrix/{name}.toml: {error}") from error
+
+    return load
 
 
 @functools.cache
 def table(name: str) -> dict[str, Any]:
     """The contents of matrix/<name>.toml. Shared between callers, so never to be changed."""
+    if IS_BUILT:
+        contents: dict[str, Any] = read_compiled(name)
+        return contents
     path = os.path.join(DATA_DIR, f"{name}.toml")
     return cached(path, file_stamp([path]), lambda: parse_toml(read_text(path), path))
+
+
+def read_compiled(name: str) -> Any:
+    with open(os.path.join(COMPILED_DIR, f"{name}.marshal"), "rb") as stream:
+        return marshal.loads(stream.read())
+
+
+def write_compiled(folder: str, name: str, value: Any) -> None:
+    path = os.path.join(folder, f"{name}.marshal")
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(path, "wb") as stream:
+        stream.write(packed(value))
+
+
+def packed(value: Any) -> bytes:
+    return marshal.dumps(value, _MARSHAL_VERSION)

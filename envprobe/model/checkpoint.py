@@ -4,7 +4,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from envprobe.facts.model import Defect, Model
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.models import checkpoints_table
 from envprobe.model.documents import read_document
 from envprobe.model.shard import LFS_START, MAX_LFS_BYTES, lfs_pointer
 from envprobe.model.source import Source, Unreadable
@@ -26,7 +26,7 @@ class Checkpoint(NamedTuple):
 def read_checkpoint(
     source: Source, name: str, origin: Literal["folder", "cache", "hub", "metadata"], only_file: str | None = None
 ) -> Checkpoint:
-    names = [it for it in (CONFIG, *table("checkpoints")["documents"]) if it in source.files]
+    names = [it for it in (CONFIG, *checkpoints_table().documents) if it in source.files]
     outcomes = source.each(partial(read_document, source), names)
     documents = {file: outcome for file, outcome in outcomes.items() if isinstance(outcome, dict)}
     config, failure = documents.pop(CONFIG, None), outcomes.get(CONFIG)
@@ -50,7 +50,7 @@ def read_checkpoint(
 
 
 def _lfs_pointers(source: Source) -> list[Defect]:
-    small = [it for it in table("checkpoints")["large_files"] if 0 < (source.files.get(it) or 0) < MAX_LFS_BYTES]
+    small = [it for it in checkpoints_table().large_files if 0 < (source.files.get(it) or 0) < MAX_LFS_BYTES]
     starts = source.each(lambda name: source.read(name, len(LFS_START)), small)
     return [lfs_pointer(name) for name, start in starts.items() if start == LFS_START]
 

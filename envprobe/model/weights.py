@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from envprobe.facts.model import Defect, Tensor
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.models import WeightFiles, checkpoints_table
 from envprobe.model.documents import read_document
 from envprobe.model.shard import Shard, read_shard
 from envprobe.model.source import Source
@@ -29,15 +29,15 @@ def read_weights(source: Source) -> Weights:
         return Weights((), {})
     present = _present(layout, source.files)
     index = None
-    if layout.get("index") in source.files:
-        index = source.each(partial(read_document, source), [layout["index"]])[layout["index"]]
+    if layout.index in source.files:
+        index = source.each(partial(read_document, source), [layout.index])[layout.index]
     weight_map, stated_bytes = _indexed(index) if isinstance(index, dict) else ({}, None)
     shards = sorted(set(weight_map.values()))
     # Merging shards into one file tends to leave the old index behind.
-    if layout.get("single") in present and not any(shard in source.files for shard in shards):
+    if layout.single in present and not any(shard in source.files for shard in shards):
         weight_map, shards = {}, []
     shards = shards or _with_siblings(present)
-    if layout.get("alternatives") and len({_NUMBERED.sub(r"\1", shard) for shard in shards}) > 1:
+    if layout.alternatives and len({_NUMBERED.sub(r"\1", shard) for shard in shards}) > 1:
         return Weights((), {})
     weights = weights_in(source, shards)
     return weights._replace(
@@ -72,15 +72,14 @@ def weights_in(source: Source, shards: list[str]) -> Weights:
     )
 
 
-def _layout(files: Collection[str]) -> dict[str, Any] | None:
-    layouts: list[dict[str, Any]] = table("checkpoints")["weights"]
+def _layout(files: Collection[str]) -> WeightFiles | None:
+    layouts = checkpoints_table().weights
     with_files = [layout for layout in layouts if _present(layout, files)]
-    return next(iter(with_files or [layout for layout in layouts if layout.get("index") in files]), None)
+    return next(iter(with_files or [layout for layout in layouts if layout.index in files]), None)
 
 
-def _present(layout: dict[str, Any], files: Collection[str]) -> list[str]:
-    others = tuple(layout["others"])
-    return [it for it in files if it.endswith(layout["suffix"]) and "/" not in it and not it.startswith(others)]
+def _present(layout: WeightFiles, files: Collection[str]) -> list[str]:
+    return [it for it in files if it.endswith(layout.suffix) and "/" not in it and not it.startswith(layout.others)]
 
 
 def _indexed(index: dict[str, Any]) -> tuple[dict[str, str], int | None]:

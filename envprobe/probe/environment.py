@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from envprobe.facts.host import Environment, Library, Python, Torch
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.hosts import probe_table
 from envprobe.probe.binaries import TorchLibraries, read_extension, read_torch
 from envprobe.probe.interpreter import inspect_interpreter
 from envprobe.probe.loader import Loader
@@ -17,22 +17,22 @@ _ABSENT = Library(version=False)
 
 def read_environment(executable: str, variables: Mapping[str, str], loader: Loader, missing: Missing) -> Environment:
     interpreter = inspect_interpreter(executable, variables, loader)
-    folders, known = interpreter.folders, table("probe")
+    folders, known = interpreter.folders, probe_table()
     if interpreter.doubt:
         missing["packages"] = f"{interpreter.executable} may have more: {interpreter.doubt}"
     if interpreter.version is None:
         missing["python.version"] = f"{interpreter.executable}: {interpreter.doubt}"
     packages = installed_packages(folders, missing)
-    paths = {name: path for name in known["source"]["packages"] if (path := package_folder(name, folders))}
+    paths = {name: path for name in known.source.packages if (path := package_folder(name, folders))}
     for name in paths.keys() - packages.keys():
         packages[name] = None
         missing[f"packages.{name}"] = f"{paths[name]} can be imported, but has no metadata"
     extensions = {
         name: extension
-        for name, module in known["extensions"].items()
+        for name, module in known.extensions.items()
         if name in packages
-        and (folder := package_folder(module["package"], folders))
-        and (extension := read_extension(folder, module["files"]))
+        and (folder := package_folder(module.package, folders))
+        and (extension := read_extension(folder, module.files))
     }
     environment = Environment(
         python=Python(interpreter.version, interpreter.executable, interpreter.headers),

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from envprobe.facts.codec import decode
 from envprobe.facts.host import Gpu, Topology
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.hosts import probe_table
 from envprobe.probe.nvml_child import Answers
 from envprobe.probe.pci import DISPLAY_CLASS, Bus
 from envprobe.probe.tree import Missing, Tree
@@ -51,7 +51,7 @@ def _completed(gpu: Gpu, tree: Tree, bus: Bus) -> Gpu:
             numa_node=bus.numa_node(address),
             cpu_affinity=bus.cpu_affinity(address),
         )
-    if any(part in (gpu.name or "").split() for part in table("probe")["unified_memory"]["gpus"]):
+    if any(part in (gpu.name or "").split() for part in probe_table().unified_memory.gpus):
         memory = psutil.virtual_memory()
         # Its PCIe figures describe no real link.
         return replace(

@@ -6,7 +6,7 @@ import resource
 import psutil
 
 from envprobe.facts.host import UNLIMITED, Absent, Cpu, NumaNode, System
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.hosts import probe_table
 from envprobe.probe.cgroups import Cgroups
 from envprobe.probe.tree import Missing, Tree, in_natural_order
 
@@ -74,7 +74,7 @@ def _cpu_model(tree: Tree) -> str | None:
     if name := tree.find("/proc/cpuinfo", r"^model name\s*:(.+)", _FIRST_CPU):
         return name
     part = tree.find("/proc/cpuinfo", r"^CPU part\s*:(.+)", _FIRST_CPU)
-    return part and table("probe")["arm_cores"].get(part, f"Arm part {part}")
+    return part and probe_table().arm_cores.get(part, f"Arm part {part}")
 
 
 def _glibc() -> str | Absent:
@@ -93,18 +93,18 @@ def _hypervisor(tree: Tree) -> str | Absent | None:
         return False
     clues = f"{firmware} {tree.text('/sys/hypervisor/type')}"
     clues += f" {tree.text('/sys/devices/system/clocksource/clocksource0/available_clocksource')}"
-    named: str | None = next((name for clue, name in table("probe")["hypervisors"].items() if clue in clues), None)
+    named: str | None = next((name for clue, name in probe_table().hypervisors.items() if clue in clues), None)
     # Only x86 has the flag, so elsewhere a machine that names no hypervisor may still have one.
     return named or ("unidentified" if flags else None)
 
 
 def _in_container(tree: Tree) -> bool:
-    known = table("probe")["container"]
+    known = probe_table().container
     groups = tree.text("/proc/1/cgroup") or ""
     return (
-        any(map(tree.exists, known["files"]))
-        or any(name in os.environ for name in known["variables"])
-        or any(word in groups for word in known["cgroups"])
+        any(map(tree.exists, known.files))
+        or any(name in os.environ for name in known.variables)
+        or any(word in groups for word in known.cgroups)
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.hosts import probe_table
 from envprobe.probe.tree import DISK, Tree
 from envprobe.support.secrets import mask_variable
 
@@ -11,8 +11,8 @@ Overrides = Mapping[str, str | bool | None]
 
 
 def relevant_variables(variables: Mapping[str, str], tree: Tree) -> dict[str, str]:
-    allowed = table("probe")["variables"]
-    prefixes, names = tuple(allowed["prefixes"]), set(allowed["names"])
+    allowed = probe_table().variables
+    prefixes, names = allowed.prefixes, set(allowed.names)
     # NCCL applies its files' settings to whatever the environment leaves unset.
     own_file = variables.get("NCCL_CONF_FILE") or f"{variables.get('HOME', '')}/.nccl.conf"
     every = {**_settings(tree.text("/etc/nccl.conf")), **_settings(DISK.text(own_file)), **variables}

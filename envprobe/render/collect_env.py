@@ -6,7 +6,7 @@ from typing import Any
 
 from envprobe import __version__
 from envprobe.facts.host import UNLIMITED, Gpu, Host
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.hosts import probe_table
 from envprobe.render.topology import aligned, network_cards
 from envprobe.support.text import printable, size
 
@@ -156,11 +156,11 @@ def _cpu(host: Host) -> Fields:
 
 def _packages(host: Host) -> list[str]:
     """Not all of them: a private package's name can be a secret."""
-    shown = table("probe")["shown"]
+    shown = probe_table().shown
     return [
         f"[pip3] {name}=={version}"
         for name, version in host.packages.items()
-        if version and (name in shown["packages"] or name.startswith(tuple(shown["in_reports"])))
+        if version and (name in shown.packages or name.startswith(shown.in_reports))
     ]
 
 

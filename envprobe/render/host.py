@@ -6,7 +6,7 @@ from typing import Any
 
 from envprobe.facts.fingerprint import fingerprint
 from envprobe.facts.host import UNLIMITED, Environment, Gpu, Host
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.hosts import probe_table
 from envprobe.render.style import Style
 from envprobe.render.topology import aligned, network_cards, topology_grid
 from envprobe.support.text import counted, size
@@ -213,7 +213,7 @@ def _torch(environment: Environment) -> list[str | None]:
 
 def _packages(environment: Environment) -> list[str | None]:
     installed = {name: version for name, version in environment.packages.items() if version}
-    shown = [f"{name} {installed[name]}" for name in table("probe")["shown"]["packages"] if name in installed]
+    shown = [f"{name} {installed[name]}" for name in probe_table().shown.packages if name in installed]
     rest = len(installed) - len(shown)
     return [*shown, f"{rest} {'more' if shown else 'in all'} (--json lists them)" if rest else None]
 

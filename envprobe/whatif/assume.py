@@ -6,8 +6,9 @@ from msgspec.structs import replace
 
 from envprobe.facts.errors import InputError
 from envprobe.facts.host import Gpu, Host
+from envprobe.facts.traits import Trait, traits_at
 from envprobe.matrix import hardware
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.hosts import what_ifs_table
 from envprobe.support.secrets import mask_variable
 from envprobe.support.versions import is_capability, normalise_name, parse_version
 from envprobe.whatif.host_paths import with_fact
@@ -77,18 +78,18 @@ def _with_facts(host: Host, facts: Mapping[str, str]) -> Host:
 
 
 def _require_version(path: str, text: str) -> None:
-    is_version = path.startswith("packages.") or path.endswith(("version", ".cuda", ".glibc", ".nvcc", ".gcc", ".hip"))
     if text.lower() in ("null", "false"):
         return
-    if is_version and parse_version(text) is None:
+    traits = traits_at(Host, path)
+    if (Trait.VERSION in traits or path.startswith("packages.")) and parse_version(text) is None:
         raise InputError("that is not a version, false or null")
-    if path.endswith("_capability") and not is_capability(text):
+    if Trait.CAPABILITY in traits and not is_capability(text):
         raise InputError("that is not a capability, such as 8.0")
 
 
 def _following(before: Host, host: Host, new: Mapping[str, str]) -> Host:
     for path in new:
-        host = _with_facts(host, dict.fromkeys(table("what-ifs")["forgets"].get(path, ()), "null"))
+        host = _with_facts(host, dict.fromkeys(what_ifs_table().forgets.get(path, ()), "null"))
     driver = host.driver
     if "driver.version" in new:
         cuda = hardware.driver_cuda(driver.version) if driver.version else None

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from envprobe.facts.codec import field_types
-from envprobe.facts.host import Environment, Host, System, Torch
+from envprobe.facts.host import Environment, Host, Torch
 from envprobe.facts.launch import Container, Launch
+from envprobe.facts.traits import Trait, only_with
 from envprobe.matrix import releases
 from envprobe.support.versions import base_version, tagged_cuda
 from envprobe.whatif.assume import assume
@@ -26,26 +26,21 @@ def as_seen_by(launch: Launch | None, host: Host) -> Host:
 
 
 def _with(environment: Environment, host: Host) -> Host:
-    return replace(host, **{name: getattr(environment, name) for name in field_types(Environment)})
+    return replace(host, **{name: getattr(environment, name) for name in Environment.__struct_fields__})
 
 
 def _inside(container: Container, host: Host) -> Host:
     outside = host.system
     limits = [limit for limit in (container.ram_limit_bytes, outside.ram_bytes) if limit is not None]
-    # Only what belongs to the kernel and the hardware reaches into a container.
-    system = System(
-        kernel=outside.kernel,
-        arch=outside.arch,
-        hypervisor=outside.hypervisor,
+    system = replace(
+        only_with(outside, Trait.CROSSES),
         container=True,
         ram_bytes=min(limits, default=None),
         shm_bytes=outside.shm_bytes if container.shares_host_shm else container.shm_bytes,
         memlock_bytes=container.memlock_bytes,
-        iommu=outside.iommu,
-        pcie_acs=outside.pcie_acs,
     )
     host = _with(Environment(packages=dict(container.packages)), host)
-    host = replace(host, system=system, driver=replace(host.driver, cuda_compat_version=None))
+    host = replace(host, system=system, driver=only_with(host.driver, Trait.CROSSES))
     return with_image_torch(after_installing(host, list(container.packages), ()), container)
 
 

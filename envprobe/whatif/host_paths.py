@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from envprobe.facts.codec import alternatives, decode, describe, field_types, is_record
 from envprobe.facts.errors import InputError, suggestion
 from envprobe.facts.host import Host
+from envprobe.facts.traits import Trait, names_with
 
 _SIZE = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([KMGT])(iB?|B)?", re.IGNORECASE)
-_BOOKKEEPING = ("assumed", "missing", "environments", "package_paths")
 
 
 def with_fact(host: Host, path: str, text: str) -> Host:
-    if path.partition(".")[0] in _BOOKKEEPING:
+    if path.partition(".")[0] in names_with(Host, Trait.BOOKKEEPING):
         raise InputError(f"{path} is no fact of the host")
     return cast(Host, _replaced(host, Host, path, text, ""))
 

@@ -13,6 +13,7 @@ from envprobe.launch.command import launch_from_text
 from envprobe.launch.config import load_config
 from envprobe.logs.reader import read_log
 from envprobe.matrix.store import table
+from envprobe.matrix.tables.logs import logs_table
 from envprobe.support.versions import parse_version
 from envprobe.whatif.assume import assume, parse_assumptions
 from envprobe.whatif.effective_host import as_seen_by
@@ -86,10 +87,10 @@ def _as_logged(host: Host, log: Log) -> Host:
 
 
 def _next_steps(log: Log, diagnoses: tuple[Diagnosis, ...], evaluation: Evaluation) -> tuple[str, ...]:
-    data = table("logs")
+    data = logs_table()
     if diagnoses:
         foreseeable = any(rule.id == diagnoses[0].rule and rule.predicts for rule in evaluation.matrix.rules)
         return (_MORE_FACTS,) if foreseeable and not diagnoses[0].confirmed else ()
     if log.root_exception is not None:
         return ()
-    return (*([data["collective_step"]] if log.reached_collectives else []), *data["next_steps"])
+    return (*([data.collective_step] if log.reached_collectives else []), *data.next_steps)

@@ -1,7 +1,7 @@
 import pytest
 
 from envprobe.matrix.hardware import card, driver_cuda, driver_floor, driver_versions, shipped_driver
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.hardware import hardware_table
 
 MIB = 2**20
 
@@ -48,13 +48,13 @@ def test_an_amd_card_has_a_gfx_target_and_no_capability():
 
 
 def test_every_card_is_found_by_its_own_name_and_is_consistent():
-    for family in table("hardware")["family"]:
-        for name, figures in family["cards"].items():
+    for family in hardware_table().family:
+        for name, figures in family.cards.items():
             found = card(name)
-            assert (found.compute_capability, found.segment) == (family.get("capability"), family["segment"]), name
-            assert set(figures.get("seen", [])) <= figures.keys() <= {"mib", "ecc_mib", "cuda_gib", "seen"}, name
-            if isinstance(figures.get("mib"), int):
-                assert found.memory_bytes == figures["mib"] * MIB, name
+            assert (found.compute_capability, found.segment) == (family.capability, family.segment), name
+            assert all(getattr(figures, key) for key in figures.seen), name
+            if isinstance(figures.mib, int):
+                assert found.memory_bytes == figures.mib * MIB, name
             if found.cuda_total_bytes:
                 assert 0.95 < found.cuda_total_bytes / found.memory_bytes <= 1, name
 

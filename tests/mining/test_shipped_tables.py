@@ -3,12 +3,13 @@ import datetime
 import pytest
 from packaging.version import Version
 
-from envprobe.matrix import releases, store
+from envprobe.matrix import releases
 from envprobe.matrix.mining.extractors import extractors
+from envprobe.matrix.tables.mining import mining_table
 from envprobe.support.versions import parse_range
 
 
-@pytest.mark.parametrize("package", store.table("mining"))
+@pytest.mark.parametrize("package", mining_table())
 def test_every_table_of_every_release_loads(package):
     versions = releases.versions(package)
     assert list(versions) == sorted(versions, key=Version)

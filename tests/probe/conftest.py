@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.hosts import probe_table
 from tests.harness import ROOT
 from tests.standin.nvml import standin_variables
 from tests.standin.sysfs import Root
@@ -27,7 +27,7 @@ print(json.dumps(host_document(host)))
 
 @pytest.fixture(autouse=True)
 def outside_a_container(monkeypatch):
-    for name in table("probe")["container"]["variables"]:
+    for name in probe_table().container.variables:
         monkeypatch.delenv(name, raising=False)
 
 

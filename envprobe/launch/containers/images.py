@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from envprobe.launch.words import EDGE
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.launches import OfficialImage, images_table
 from envprobe.support.secrets import mask_value
 from envprobe.support.versions import satisfies
 
@@ -23,23 +23,23 @@ def image_named(name: str, arguments: Sequence[str]) -> Image:
     repository, _, tag = last.partition(":")
     repository = re.sub(r"^(index\.|registry-1\.)?docker\.io/", "", registry + slash + repository)
     shown = mask_value(name.replace(EDGE, ""))
-    for image in table("images")["images"]:
-        if repository in image["repositories"]:
+    for image in images_table().images:
+        if repository in image.repositories:
             release = re.fullmatch(r"v?(\d{1,3}\.\d{1,3}\.\d{1,3}(?:\.\d{1,3})?(?:\.post\d|rc\d)?)(-[\w.-]+)?", tag)
             version = release[1] if release and not re.search("dev|nightly", release[2] or "") else None
-            packages = {image["package"]: version} if version else {}
-            return Image(shown, packages, _entrypoint(image, version), image["directory"])
-    for image in table("images")["images"]:
-        is_copy = any(repository.endswith(f"/{official}") for official in image["repositories"])
-        if is_copy or (image["package"] in repository.lower() and _start_with_flags(arguments)):
-            return Image(shown, {}, _entrypoint(image, None), image["directory"] if is_copy else "/")
+            packages = {image.package: version} if version else {}
+            return Image(shown, packages, _entrypoint(image, version), image.directory)
+    for image in images_table().images:
+        is_copy = any(repository.endswith(f"/{official}") for official in image.repositories)
+        if is_copy or (image.package in repository.lower() and _start_with_flags(arguments)):
+            return Image(shown, {}, _entrypoint(image, None), image.directory if is_copy else "/")
     return Image(shown, {}, [], "/")
 
 
-def _entrypoint(image: dict[str, Any], version: str | None) -> list[str]:
-    earlier = image.get("earlier_entrypoints", {}).items()
-    command = next((command for span, command in earlier if version and satisfies(version, span)), image["entrypoint"])
-    return str(command).split()
+def _entrypoint(image: OfficialImage, version: str | None) -> list[str]:
+    earlier = image.earlier_entrypoints.items()
+    command = next((command for span, command in earlier if version and satisfies(version, span)), image.entrypoint)
+    return command.split()
 
 
 def _start_with_flags(arguments: Sequence[str]) -> bool:

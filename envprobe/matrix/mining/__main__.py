@@ -20,6 +20,7 @@ from envprobe.matrix.mining import index, writing
 from envprobe.matrix.mining.extractors import extractors
 from envprobe.matrix.mining.source import Incomplete, Source, Table
 from envprobe.matrix.ranges import RangedTable
+from envprobe.matrix.tables.mining import mining_table
 from envprobe.support.cache import xdg_folder
 from envprobe.support.reading import parse_toml
 from envprobe.support.writing import write_atomically
@@ -29,7 +30,7 @@ _INDEX_FAILURES = (OSError, ValueError, NoSuchProjectError, RemoteZipError, tarf
 
 
 def _options(words: list[str] | None) -> argparse.Namespace:
-    packages = list(store.table("mining"))
+    packages = list(mining_table())
     parser = argparse.ArgumentParser(prog="python -m envprobe.matrix.mining", description=__doc__)
     parser.add_argument("packages", nargs="*", metavar="PACKAGE", help=f"default: {', '.join(packages)}")
     parser.add_argument("--again", action="store_true", help="also read the releases that are already in the matrix")
@@ -49,7 +50,7 @@ def _stored(path: Path) -> dict[str, Any]:
 
 
 def _mine(package: str, address: str, options: argparse.Namespace, progress: Progress) -> None:
-    settings = store.table("mining")[package]
+    settings = mining_table()[package]
     files = index.published(address, package, settings)
     mined = _stored(options.output / "index.toml").get("versions", {}).get(package, [])
     ordered = sorted({*mined, *files}, key=Version)

@@ -9,13 +9,14 @@ import tarfile
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO
 
 from packaging.version import InvalidVersion, Version
 from pypi_simple import PYPI_SIMPLE_ENDPOINT, DistributionPackage, PyPISimple
 from remotezip import RangeNotSupported, RemoteZip
 
 from envprobe.matrix.mining.source import Source
+from envprobe.matrix.tables.mining import MinedPackage
 
 _TIMEOUT_SECONDS = 180
 
@@ -28,17 +29,17 @@ def configured_index() -> str:
     return subprocess.run(command, capture_output=True, text=True).stdout.strip() or PYPI_SIMPLE_ENDPOINT
 
 
-def published(index: str, package: str, settings: dict[str, Any]) -> dict[str, DistributionPackage]:
+def published(index: str, package: str, settings: MinedPackage) -> dict[str, DistributionPackage]:
     """The file to read for each final release, oldest first."""
     with PyPISimple(index) as client:
         files = client.get_project_page(package, timeout=_TIMEOUT_SECONDS).packages
     chosen: dict[Version, DistributionPackage] = {}
-    for file in sorted(files, key=lambda file: (file.package_type == settings.get("prefer", "wheel"), file.filename)):
+    for file in sorted(files, key=lambda file: (file.package_type == settings.prefer, file.filename)):
         try:
             version = Version(file.version or "")
         except InvalidVersion:
             continue
-        if _suits_linux(file.filename) and not version.is_prerelease and version >= Version(settings["since"]):
+        if _suits_linux(file.filename) and not version.is_prerelease and version >= Version(settings.since):
             chosen[version] = file
     return {str(version): chosen[version] for version in sorted(chosen)}
 
@@ -47,13 +48,13 @@ def _suits_linux(filename: str) -> bool:
     return filename.endswith((".tar.gz", "-none-any.whl")) or ("manylinux" in filename and "x86_64" in filename)
 
 
-def unpacked(file: DistributionPackage, package: str, settings: dict[str, Any], cache: Path) -> Source:
+def unpacked(file: DistributionPackage, package: str, settings: MinedPackage, cache: Path) -> Source:
     folder = cache / file.filename
     if not folder.is_dir():
         partial = cache / f"{file.filename}.partial"
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)
-        for name, stream in _members(file, settings.get("files", []), partial / "archive"):
+        for name, stream in _members(file, settings.files, partial / "archive"):
             if not PurePosixPath(name).is_absolute() and ".." not in PurePosixPath(name).parts:
                 (partial / name).parent.mkdir(parents=True, exist_ok=True)
                 (partial / name).write_bytes(stream.read())
@@ -63,7 +64,7 @@ def unpacked(file: DistributionPackage, package: str, settings: dict[str, Any], 
     return Source(package, str(folder / package), str(metadata), project=str(folder))
 
 
-def _members(file: DistributionPackage, patterns: list[str], archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
+def _members(file: DistributionPackage, patterns: tuple[str, ...], archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
     def wanted(name: str) -> bool:
         return any(fnmatch.fnmatch(name, pattern) for pattern in ["PKG-INFO", "*.dist-info/METADATA", *patterns])
 

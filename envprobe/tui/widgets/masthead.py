@@ -9,7 +9,7 @@ from textual.containers import HorizontalGroup, VerticalGroup
 from textual.widgets import Static
 
 from envprobe.facts.host import Host
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.hosts import what_ifs_table
 from envprobe.render.host import DRIVER_FAULTS
 from envprobe.tui.blocks import Hanging
 from envprobe.tui.text import WAITING, joined, line, plain
@@ -63,7 +63,7 @@ def _host_parts(host: Host) -> list[Text | None]:
         return line(f"{label} {value}") if value else None
 
     fault = DRIVER_FAULTS.get(host.driver.state or "")
-    packages = (*table("what-ifs")["starters"], "llamafactory", "torch")
+    packages = (*what_ifs_table().starters, "llamafactory", "torch")
     return [
         line(host.hostname or "unnamed host", "bold"),
         line(_gpus(host)),

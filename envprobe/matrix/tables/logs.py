@@ -1,0 +1,32 @@
+"""How engines and their surroundings write logs."""
+
+from envprobe.matrix.store import Table, Words, loader
+
+
+class PrintedSettings(Table, frozen=True):
+    after: str
+    keys: Words | None = None
+
+
+class EngineLog(Table, frozen=True):
+    program: Words
+    version: str
+    model_keys: Words
+    settings: tuple[PrintedSettings, ...]
+    renamed: dict[str, str]
+
+
+class LogsTable(Table, frozen=True):
+    prefixes: Words
+    wrappers: Words
+    started: str
+    typed: str
+    worth_reading: Words
+    next_steps: Words
+    collective: str
+    collective_step: str
+    engines: dict[str, EngineLog]
+    advice: dict[str, str]
+
+
+logs_table = loader("logs", LogsTable)

@@ -1,0 +1,14 @@
+"""Which packages are mined, and from which of their files."""
+
+from typing import Literal
+
+from envprobe.matrix.store import Table, Words, loader
+
+
+class MinedPackage(Table, frozen=True):
+    since: str
+    prefer: Literal["wheel", "sdist"] = "wheel"
+    files: Words = ()
+
+
+mining_table = loader("mining", dict[str, MinedPackage])

@@ -1,0 +1,21 @@
+"""The tables that order a report, and explain what it lacks."""
+
+from envprobe.facts.report import Category
+from envprobe.matrix.store import Table, Words, loader
+
+
+class OrderTable(Table, frozen=True):
+    categories: tuple[Category, ...]
+    facts: Words
+    own_variables: Words
+    passing_interfaces: Words
+
+
+class MissingTable(Table, frozen=True):
+    host_roots: Words
+    first: Words
+    how_to_get: dict[str, str]
+
+
+order_table = loader("order", OrderTable)
+missing_table = loader("missing", MissingTable)
