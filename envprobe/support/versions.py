@@ -3,9 +3,13 @@
 import functools
 import re
 
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-_CLAUSE = re.compile(r"\s*(<=|>=|==|!=|~=|<|>)\s*(\d[\w.+]*?)(\.\*)?\s*")
+# What follows the release in a bound, as in 0.4.0rc3 or 2.7.1+cu128.
+_BEYOND_RELEASE = re.compile(r"(?<=\d)(\.?(a|b|rc|dev)\d*)+|\+[\w.]+")
+_ORDERED_WILDCARD = re.compile(r"([<>]=?\s*[\d.]*\d)\.\*")
+_ABOVE = re.compile(r">(?!=)([^,|]+)")
 _LEADING_NUMBERS = re.compile(r"\d{1,18}(\.\d{1,18})*", re.ASCII)
 
 
@@ -30,44 +34,23 @@ def base_version(text: str) -> Version | None:
 
 @functools.lru_cache(maxsize=16384)
 def satisfies(text: str, specifier: str) -> bool:
-    """Whether a version's release lies in a range such as ">=0.7,<0.8 || ==0.9.*". ValueError if unreadable.
-
-    packaging.specifiers is not used: it costs 15 ms to import, has no "or", and its "<" and ">" treat dev and post
-    releases in ways that suit an installer and not a statement about which code is present.
-    """
+    """Whether a version's release lies in a range such as ">=0.7,<0.8 || ==0.9.*". ValueError if unreadable."""
     version = base_version(text)
     if version is None:
         raise ValueError(f"{text!r} is not a version")
-    return any(all(_holds(version, *clause) for clause in clauses) for clauses in parse_range(specifier))
+    return any(part.contains(version) for part in parse_range(specifier))
 
 
 @functools.lru_cache(maxsize=4096)
-def parse_range(specifier: str) -> tuple[tuple[tuple[str, Version, bool], ...], ...]:
-    return tuple(
-        tuple(_parse_clause(clause, specifier) for clause in part.split(",") if clause.strip())
-        for part in specifier.split("||")
-    )
-
-
-def _parse_clause(clause: str, specifier: str) -> tuple[str, Version, bool]:
-    match = _CLAUSE.fullmatch(clause)
-    bound = base_version(match[2]) if match else None
-    if match is None or bound is None:
-        raise ValueError(f"{specifier!r} is not a version range")
-    return match[1], bound, bool(match[3])
-
-
-def _holds(version: Version, operator: str, bound: Version, wildcard: bool) -> bool:
-    if operator in ("==", "!="):
-        same = _starts_with(version, bound.release) if wildcard else version == bound
-        return same == (operator == "==")
-    if operator == "~=":
-        return version >= bound and _starts_with(version, bound.release[:-1])
-    return {"<": version < bound, "<=": version <= bound, ">": version > bound, ">=": version >= bound}[operator]
-
-
-def _starts_with(version: Version, prefix: tuple[int, ...]) -> bool:
-    return (version.release + (0,) * len(prefix))[: len(prefix)] == prefix
+def parse_range(specifier: str) -> tuple[SpecifierSet, ...]:
+    """The alternatives of a range. It says which code is present, so its bounds are releases, as its versions are."""
+    text = _ORDERED_WILDCARD.sub(r"\1", _BEYOND_RELEASE.sub("", specifier))
+    # To an installer 0.8.5.post1 is not above 0.8.5, but it has later code.
+    text = _ABOVE.sub(r">=\1,!=\1", text)
+    try:
+        return tuple(map(SpecifierSet, text.split("||")))
+    except InvalidSpecifier as error:
+        raise ValueError(f"{specifier!r} is not a version range") from error
 
 
 def minor_of(version: str) -> str:

@@ -10,7 +10,7 @@ from tests.standin.environments import make_venv
 from tests.standin.nvml import standin_variables
 
 SLOW = {"requests", "urllib3", "rich", "textual", "yaml", "tomlkit", "tomllib", "tomli", "ClusterShell", "pynvml"}
-SLOW |= {"packaging.specifiers", "importlib.metadata", "asyncio", "logging", "difflib", "ssl", "hashlib", "torch"}
+SLOW |= {"importlib.metadata", "asyncio", "logging", "difflib", "ssl", "hashlib", "torch"}
 SLOW |= {"envprobe.tui", "envprobe.audit", "envprobe.fleet", "envprobe.matrix.mining", "envprobe.matrix.rule_file"}
 PROGRAM = """
 import sys

@@ -68,9 +68,8 @@ def _fails(context: Context, requirement: Requirement) -> bool:
     version = parse_version(installed) if installed else None
     if version is None:
         return installed is False and requirement["package"] not in context.engine_data["absence_reported"]
-    return not all(
-        _COMPARISONS[sign](version, bound) for sign, bound, _ in parse_range(requirement.get("range", ""))[0]
-    )
+    clauses = parse_range(requirement.get("range", ""))[0]
+    return not all(_COMPARISONS[clause.operator](version, parse_version(clause.version)) for clause in clauses)
 
 
 def _unmet(context: Context, requirements: Iterable[Requirement]) -> Result | None:
@@ -106,7 +105,7 @@ def _unmet(context: Context, requirements: Iterable[Requirement]) -> Result | No
 
 def _installation(context: Context, requirement: Requirement) -> Change:
     package, wanted = requirement["package"], requirement.get("range", "")
-    bounds = [str(bound) for sign, bound, _ in parse_range(wanted)[0] if sign in (">=", "<=")]
+    bounds = [clause.version for sign in (">=", "<=") for clause in parse_range(wanted)[0] if clause.operator == sign]
     usual = context.engine_data["usual_versions"].get(package)
     candidates = (
         matching_versions(package, wanted)
