@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
+from packaging.version import Version
+
 from envprobe.arguments.parsed import Use
 from envprobe.facts.errors import nearest, suggestion
 from envprobe.facts.unknown import Unknown
@@ -69,7 +71,7 @@ def _fails(context: Context, requirement: Requirement) -> bool:
     if version is None:
         return installed is False and requirement["package"] not in context.engine_data["absence_reported"]
     clauses = parse_range(requirement.get("range", ""))[0]
-    return not all(_COMPARISONS[clause.operator](version, parse_version(clause.version)) for clause in clauses)
+    return not all(_COMPARISONS[clause.operator](version, Version(clause.version)) for clause in clauses)
 
 
 def _unmet(context: Context, requirements: Iterable[Requirement]) -> Result | None:
