@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import chain
 from typing import NamedTuple
 
 from envprobe.engines.training.inner_engine import implied_launch
@@ -12,11 +11,12 @@ from envprobe.facts.launch import Launch
 from envprobe.facts.model import Model
 from envprobe.facts.report import SEVERITIES, Severity, Unchecked
 from envprobe.facts.unknown import NotApplicable, Unknown
+from envprobe.judge.inputs import Inputs
 from envprobe.matrix.rule import Matrix, Rule
 from envprobe.matrix.store import table
 from envprobe.matrix.tables.reporting import order_table
 from envprobe.rules.context import Context
-from envprobe.rules.evaluate import evaluate, fill_in, holds
+from envprobe.rules.evaluate import fill_in, holds
 from envprobe.rules.registry import registered
 from envprobe.rules.release_match import release_matches
 from envprobe.rules.result import Result
@@ -39,19 +39,31 @@ class Fired(NamedTuple):
 
 
 class Evaluation:
-    """Rules are run on demand and once each, since the fix search drops most what-ifs after a single rule."""
+    """Rules are run on demand and once each, since the fix search drops most what-ifs after a single rule.
 
-    def __init__(self, host: Host, launch: Launch | None, model: Model | None, matrix: Matrix) -> None:
+    A what-if names the evaluation that it came from as `earlier`, and takes over what its change leaves as it was.
+    """
+
+    def __init__(
+        self,
+        host: Host,
+        launch: Launch | None,
+        model: Model | None,
+        matrix: Matrix,
+        earlier: "Evaluation | None" = None,
+    ) -> None:
         self.host = host
         self.launch = launch
         self.model = model
         self.matrix = matrix
+        self._earlier = {each.engine: inputs for each, inputs in earlier._inputs.items()} if earlier else {}
+        self._inputs: dict[Context, Inputs] = {}
         self.neighbours = self._neighbours(launch, launch.engine if launch else None)
         self._results: dict[str, Fired | Unchecked | None] = {}
 
     def result(self, rule: Rule) -> Fired | Unchecked | None:
         if rule.id not in self._results:
-            found = [result for neighbours in self._audiences(rule) if (result := _agreed(rule, neighbours))]
+            found = [result for neighbours in self._audiences(rule) if (result := self._run_in(rule, neighbours))]
             fired = [result for result in found if isinstance(result, Fired)] if len(found) > 1 else ()
             self._results[rule.id] = min(fired, key=_rank) if fired else found[0] if found else None
         return self._results[rule.id]
@@ -64,12 +76,12 @@ class Evaluation:
 
     def first_error(self, suspects: Iterable[Rule]) -> Fired | None:
         """Any error, looked for among the suspects before the other rules are run."""
-        for rule in chain(suspects, self._shortlist):
-            if (
-                rule.severity == "error"
-                and isinstance(result := self.result(rule), Fired)
-                and result.severity == "error"
-            ):
+        return self._first_error(suspects) or self._first_error(self._shortlist)
+
+    def _first_error(self, rules: Iterable[Rule]) -> Fired | None:
+        for rule in rules:
+            result = self.result(rule) if rule.severity == "error" else None
+            if isinstance(result, Fired) and result.severity == "error":
                 return result
         return None
 
@@ -78,18 +90,19 @@ class Evaluation:
 
     @cached_property
     def _shortlist(self) -> list[Rule]:
-        """Leaves out the rules that are for other engines, or for other releases of this one."""
+        """Leaves out the rules that are for other engines or releases, and those that lack something that they need."""
         if self.launch is None or len(self._by_engine) > 1:
             return list(self.matrix.rules)
         engine, versions = (
             self.launch.engine,
             [context.release_match.version for context in self.neighbours if context.release_match],
         )
-        rules = [rule for rule in self.matrix.rules if not rule.engines or engine in rule.engines]
-        if not versions:
-            return rules
-        met = {text for text in {rule.releases for rule in rules} for version in versions if satisfies(version, text)}
-        return [rule for rule in rules if rule.releases in met]
+        rules = [rule for rule in self.matrix.rules if rule.predicts and (not rule.engines or engine in rule.engines)]
+        if versions:
+            ranges = {rule.releases for rule in rules}
+            met = {text for text in ranges for version in versions if satisfies(version, text)}
+            rules = [rule for rule in rules if rule.releases in met]
+        return list(filter(self._inputs[self.neighbours[0]].admit, rules)) if len(self.neighbours) == 1 else rules
 
     @property
     def innermost(self) -> Context:
@@ -120,19 +133,23 @@ class Evaluation:
     def _neighbours(self, launch: Launch | None, engine: str | None) -> Neighbours:
         installed = self._installed(engine) if engine else None
         candidates = release_matches(engine, installed, self.matrix) if engine and installed else ()
-        return tuple(
-            Context(self.host, launch, self.model, engine, release_match) for release_match in candidates or (None,)
+        contexts = tuple(Context(self.host, launch, self.model, engine, match) for match in candidates or (None,))
+        earlier = next(
+            (inputs for context, inputs in self._earlier.items() if context.engine == contexts[0].engine), None
         )
+        self._inputs.update((context, Inputs(context, self._earlier.get(context.engine))) for context in contexts)
+        return contexts
+
+    def _run_in(self, rule: Rule, neighbours: Neighbours) -> Fired | Unchecked | None:
+        results = [_run(rule, context, self._inputs[context]) for context in neighbours]
+        return results[0] if len(results) == 1 else _agreed(rule, results)
 
 
 def _rank(fired: Fired) -> tuple[int, int]:
     return SEVERITIES.index(fired.severity), order_table().categories.index(fired.rule.category)
 
 
-def _agreed(rule: Rule, neighbours: Neighbours) -> Fired | Unchecked | None:
-    if len(neighbours) == 1:
-        return _run(rule, neighbours[0])
-    results = [_run(rule, context) for context in neighbours]
+def _agreed(rule: Rule, results: list[Fired | Unchecked | None]) -> Fired | Unchecked | None:
     fired = [result for result in results if isinstance(result, Fired)]
     if len(fired) == len(results):
         return max(fired, key=_rank)
@@ -146,9 +163,9 @@ def _agreed(rule: Rule, neighbours: Neighbours) -> Fired | Unchecked | None:
     return Unchecked(rule.id, ("engine.release",))
 
 
-def _run(rule: Rule, context: Context) -> Fired | Unchecked | None:
+def _run(rule: Rule, context: Context, inputs: Inputs) -> Fired | Unchecked | None:
     try:
-        result = _result(rule, context)
+        result = _result(rule, context, inputs)
         if result is None:
             return None
         severity = max(rule.severity, result.severity or rule.severity, key=SEVERITIES.index)
@@ -166,14 +183,11 @@ def _run(rule: Rule, context: Context) -> Fired | Unchecked | None:
         return Unchecked(rule.id, (f"the rule itself failed with {type(error).__name__}",))
 
 
-def _result(rule: Rule, context: Context) -> Result | None:
-    doubt = None
-    try:
-        if rule.when is not None and not evaluate(rule.when, context):
-            return None
-    except Unknown as unknown:
-        doubt = unknown
+def _result(rule: Rule, context: Context, inputs: Inputs) -> Result | None:
+    truth = inputs.admit(rule) and inputs.condition(rule)
+    if truth is False:
+        return None
     result: Result | None = registered("check", rule.check)(context) if rule.check else Result("")
-    if result is not None and doubt is not None:
-        raise doubt
+    if result is not None and isinstance(truth, Unknown):
+        raise Unknown(*truth.missing)
     return result

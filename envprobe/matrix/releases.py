@@ -1,7 +1,6 @@
 """The mined releases in matrix/releases/."""
 
 import functools
-import os
 
 from envprobe.matrix import store
 from envprobe.matrix.ranges import RangedTable
@@ -40,5 +39,4 @@ def history(package: str, table: str, name: str) -> tuple[str, ...]:
 @functools.cache
 def _ranged(package: str, table: str) -> RangedTable:
     name = f"releases/{package}/{table}"
-    exists = os.path.isfile(os.path.join(store.DATA_DIR, f"{name}.toml"))
-    return RangedTable(store.table(name) if exists else {}, versions(package))
+    return RangedTable(store.table(name) if store.has_table(name) else {}, versions(package))

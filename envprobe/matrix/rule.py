@@ -1,17 +1,25 @@
 """A rule, ready to be evaluated, and the matrix that holds them all."""
 
+import marshal
 from collections.abc import Mapping
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from envprobe.facts.report import Category, Scope, Severity
 from envprobe.matrix.release import Release
 
 # A compiled expression or template.
 Node = tuple[Any, ...]
+# One thing that a condition reads: "derived", "host", "packages" or "env", then its name, then any arguments.
+Input = tuple[Any, ...]
+# Met if any of its inputs has one of the values beside it or, with None beside it, is present at all.
+Need = tuple[tuple[Input, tuple[Any, ...] | None], ...]
 
 
-class FixTemplate(NamedTuple):
+class FixTemplate(Struct, frozen=True):
     summary: Node
     when: Node | None
     search: str | None
@@ -20,35 +28,77 @@ class FixTemplate(NamedTuple):
     assume: dict[str, Node]
 
 
-class Rule(NamedTuple):
-    id: str
-    category: Category
-    severity: Severity
-    scope: Scope
-    engines: tuple[str, ...]
+class Prose(Struct, frozen=True):
+    """What is needed only of a rule that fires, or is shown."""
+
     title: str
     explanation: str
     sources: tuple[str, ...]
     # `when` as it was written, for people.
     condition: str | None
-    when: Node | None
-    # The engine releases outside which `when` is plainly false, so that it need not be evaluated.
-    releases: str
     certain: Node | None
-    check: str | None
     detail: Node | None
     log: tuple[str, ...]
-    # Plain tuples, as they come from the cache: few rules ever need theirs.
-    packed_fixes: tuple[tuple[Any, ...], ...]
+    fixes: tuple[tuple[Any, ...], ...]
+
+
+class Rule(Struct, frozen=True, dict=True):
+    """The fields say whether it need run. The rest stays packed until then, and most of it is never unpacked."""
+
+    id: str
+    category: Category
+    severity: Severity
+    scope: Scope
+    engines: tuple[str, ...]
+    # `when` is false outside these engine releases, and wherever a need is not met.
+    releases: str
+    needs: tuple[Need, ...]
+    check: str | None
+    # False for a failure that is known only by its log.
+    predicts: bool
+    packed_when: bytes
+    packed_prose: bytes
+
+    @cached_property
+    def when(self) -> Node | None:
+        node: Node | None = marshal.loads(self.packed_when)
+        return node
+
+    @cached_property
+    def _prose(self) -> Prose:
+        return Prose(*marshal.loads(self.packed_prose))
+
+    @property
+    def title(self) -> str:
+        return self._prose.title
+
+    @property
+    def explanation(self) -> str:
+        return self._prose.explanation
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return self._prose.sources
+
+    @property
+    def condition(self) -> str | None:
+        return self._prose.condition
+
+    @property
+    def certain(self) -> Node | None:
+        return self._prose.certain
+
+    @property
+    def detail(self) -> Node | None:
+        return self._prose.detail
+
+    @property
+    def log(self) -> tuple[str, ...]:
+        return self._prose.log
 
     @property
     def fixes(self) -> tuple[FixTemplate, ...]:
-        return tuple(FixTemplate(*fix) for fix in self.packed_fixes)
-
-    @property
-    def predicts(self) -> bool:
-        """False for a failure that is known only by its log."""
-        return self.when is not None or self.check is not None
+        return tuple(FixTemplate(*fix) for fix in self._prose.fixes)
 
 
 class Matrix(NamedTuple):

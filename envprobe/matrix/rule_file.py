@@ -6,13 +6,15 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from envprobe.facts.codec import check_schema_version, decode
 from envprobe.facts.errors import InputError, suggestion
 from envprobe.facts.report import Category, Scope, Severity
 from envprobe.matrix.expression import compile_expression, compile_template
-from envprobe.matrix.rule import FixTemplate, Node, Rule
-from envprobe.matrix.store import DATA_DIR
+from envprobe.matrix.needs import needs_of, releases_of
+from envprobe.matrix.rule import FixTemplate, Node, Prose, Rule
+from envprobe.matrix.store import DATA_DIR, packed
 from envprobe.support.reading import MIB, parse_toml, read_text
 
 # Given a kind ("derived", "check" or "search"), a name and a number of arguments, raises InputError unless `assess`
@@ -79,33 +81,30 @@ def compile_rule_file(path: str, require_registered: RequireRegistered) -> tuple
     if written.check:
         compiler.within("check", lambda: require_registered("check", str(written.check), 0))
     when = compiler.expression("when", written.when)
+    prose = Prose(
+        written.title,
+        " ".join(written.explanation.split()),
+        written.sources,
+        written.when and " ".join(written.when.split()),
+        compiler.expression("certain", written.certain),
+        compiler.template("detail", " ".join(written.detail.split())) if written.detail else None,
+        written.log,
+        tuple(compiler.fix(f"fixes.{index}", fix) for index, fix in enumerate(written.fixes)),
+    )
     rule = Rule(
         written.id,
         written.category,
         written.severity,
         written.scope,
         written.engines,
-        written.title,
-        " ".join(written.explanation.split()),
-        written.sources,
-        written.when and " ".join(written.when.split()),
-        when,
-        _releases(when),
-        compiler.expression("certain", written.certain),
+        releases_of(when),
+        needs_of(when),
         written.check,
-        compiler.template("detail", " ".join(written.detail.split())) if written.detail else None,
-        written.log,
-        tuple(compiler.fix(f"fixes.{index}", fix) for index, fix in enumerate(written.fixes)),
+        predicts=bool(when or written.check),
+        packed_when=packed(when),
+        packed_prose=packed(astuple(prose)),
     )
-    return tuple(rule)
-
-
-def _releases(when: Node | None) -> str:
-    for condition in when[1] if when and when[0] == "and" else [when]:
-        match condition:
-            case ("call", "version", (("derived", "engine.version", ()), ("value", str() as releases))):
-                return releases
-    return ""
+    return astuple(rule)
 
 
 def _validate(written: RuleFile, path: str) -> None:
@@ -160,4 +159,4 @@ class _Compiler:
             for changes in (fix.flags, fix.env, fix.assume)
         )
         summary = self.template(f"{key}.summary", " ".join(fix.summary.split()))
-        return tuple(FixTemplate(summary, self.expression(f"{key}.when", fix.when), fix.search, flags, env, assume))
+        return astuple(FixTemplate(summary, self.expression(f"{key}.when", fix.when), fix.search, flags, env, assume))

@@ -1,4 +1,4 @@
-"""Finds the rule files, shipped and a site's own, and loads them through the cache."""
+"""Finds the rule files, shipped and a site's own, and loads them compiled: from the package, or through the cache."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -6,11 +6,14 @@ from typing import Any
 
 from envprobe.facts.errors import InputError
 from envprobe.matrix.rule import Rule
-from envprobe.matrix.store import DATA_DIR
+from envprobe.matrix.store import DATA_DIR, IS_BUILT, read_compiled
 from envprobe.support.cache import file_stamp, recall, remember
 
 SHIPPED = os.path.join(DATA_DIR, "rules")
-_COMPILER = [os.path.join(os.path.dirname(__file__), name) for name in ("expression.py", "rule.py", "rule_file.py")]
+COMPILED_NAME = "rules"
+_COMPILER = ("expression.py", "needs.py", "rule.py", "rule_file.py")
+# From a rule file's path to the fields of its Rule.
+Compile = Callable[[str], tuple[Any, ...]]
 
 
 def rule_paths(folder: str) -> list[str]:
@@ -25,35 +28,34 @@ def rule_paths(folder: str) -> list[str]:
     return sorted(paths)
 
 
-def load_rules(site_folders: Sequence[str], require_registered: Callable[[str, str, int], None]) -> tuple[Rule, ...]:
-    rules: dict[str, Rule] = {}
+def load_rules(site_folders: Sequence[str], compile_rule: Compile) -> tuple[Rule, ...]:
+    rules = {fields[0]: Rule(*fields) for fields in read_compiled(COMPILED_NAME)} if IS_BUILT else {}
     for folder in dict.fromkeys((SHIPPED, *site_folders)):
-        for path, (_, compiled) in _compiled(folder, require_registered).items():
-            rule = Rule(*compiled)
+        if IS_BUILT and folder == SHIPPED:
+            continue
+        for path, (_, fields) in _compiled(folder, compile_rule).items():
+            rule = Rule(*fields)
             if rule.id in rules:
                 raise InputError(f"{path}: another rule already has the id {rule.id}")
             rules[rule.id] = rule
     return tuple(rules.values())
 
 
-def _compiled(folder: str, require_registered: Callable[[str, str, int], None]) -> dict[str, tuple[Any, Any]]:
+def _compiled(folder: str, compile_rule: Compile) -> dict[str, tuple[Any, Any]]:
     try:
         stamps = file_stamp(rule_paths(folder))
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}") from error
     if not stamps and folder != SHIPPED:
         raise InputError(f"{folder}: holds no rule files (*.toml)")
-    key, compiler_stamp = f"rules:{os.path.abspath(folder)}", file_stamp(_COMPILER)
+    key = f"rules:{os.path.abspath(folder)}"
+    compiler_stamp = file_stamp(os.path.join(os.path.dirname(__file__), name) for name in _COMPILER)
     earlier = recall(key, compiler_stamp) or {}
     current = {}
     for stamp in stamps:
         path = stamp[0]
-        if path in earlier and earlier[path][0] == stamp:
-            current[path] = earlier[path]
-        else:
-            from envprobe.matrix.rule_file import compile_rule_file
-
-            current[path] = (stamp, compile_rule_file(path, require_registered))
+        is_current = path in earlier and earlier[path][0] == stamp
+        current[path] = earlier[path] if is_current else (stamp, compile_rule(path))
     if current != earlier:
         remember(key, compiler_stamp, current)
     return current

@@ -50,8 +50,15 @@ def table(name: str) -> dict[str, Any]:
     if IS_BUILT:
         contents: dict[str, Any] = read_compiled(name)
         return contents
-    path = os.path.join(DATA_DIR, f"{name}.toml")
-    return cached(path, file_stamp([path]), lambda: parse_toml(read_text(path), path))
+    return cached(_path(name), file_stamp([_path(name)]), lambda: parse_table(name))
+
+
+def has_table(name: str) -> bool:
+    return os.path.isfile(_path(name))
+
+
+def parse_table(name: str) -> dict[str, Any]:
+    return parse_toml(read_text(_path(name)), _path(name))
 
 
 def read_compiled(name: str) -> Any:
@@ -68,3 +75,7 @@ def write_compiled(folder: str, name: str, value: Any) -> None:
 
 def packed(value: Any) -> bytes:
     return marshal.dumps(value, _MARSHAL_VERSION)
+
+
+def _path(name: str) -> str:
+    return os.path.join(DATA_DIR, f"{name}.toml")

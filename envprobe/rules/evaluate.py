@@ -6,16 +6,28 @@ from typing import Any
 
 from envprobe.facts.host import Gpu
 from envprobe.facts.unknown import NotApplicable, Unknown, need
-from envprobe.matrix.rule import Node
+from envprobe.matrix.rule import Input, Node
 from envprobe.rules.context import Context
 from envprobe.rules.functions import FUNCTIONS, OPERATORS, as_text
 from envprobe.rules.registry import registered
 
 Locals = dict[str, Any]
+# The list of inputs read so far travels among the locals, under a name that no rule can spell.
+_READ = ""
 
 
-def evaluate(node: Node, context: Context) -> Any:
-    return _run(node, context, {})
+def evaluate(node: Node, context: Context, inputs_read: list[Input] | None = None) -> Any:
+    """Its value depends on nothing but what is added to `inputs_read`."""
+    return _run(node, context, {_READ: inputs_read})
+
+
+def read(source: Input, context: Context) -> Any:
+    kind, name = source[:2]
+    if kind == "derived":
+        return need(registered(kind, name)(context, *source[2:]), name)
+    if kind == "host":
+        return need(getattr(context.host, name), name)
+    return context.package(name) if kind == "packages" else context.variable(name)
 
 
 def holds(node: Node, context: Context) -> bool:
@@ -113,8 +125,19 @@ def _values(nodes: Iterable[Node], context: Context, names: Locals) -> list[Any]
 
 
 def _derived(node: Node, context: Context, names: Locals) -> Any:
-    fact = registered("derived", node[1])
-    return need(fact(context, *_values(node[2], context, names)) if node[2] else fact(context), node[1])
+    arguments = _values(node[2], context, names) if node[2] else ()
+    return _input(("derived", node[1], *arguments), context, names)
+
+
+def _by_name(node: Node, context: Context, names: Locals) -> Any:
+    return _input((node[0], _run(node[1], context, names)), context, names)
+
+
+def _input(source: Input, context: Context, names: Locals) -> Any:
+    inputs_read = names.get(_READ)
+    if inputs_read is not None:
+        inputs_read.append(source)
+    return read(source, context)
 
 
 _HANDLERS: dict[str, Callable[[Node, Context, Locals], Any]] = {
@@ -135,7 +158,7 @@ _HANDLERS: dict[str, Callable[[Node, Context, Locals], Any]] = {
     "operator": lambda node, context, names: OPERATORS[node[1]](*_values(node[2:], context, names)),
     "call": lambda node, context, names: FUNCTIONS[node[1]](*_values(node[2], context, names)),
     "local": lambda node, context, names: need(names[node[1]], node[1]),
-    "host": lambda node, context, names: need(getattr(context.host, node[1]), node[1]),
-    "packages": lambda node, context, names: context.package(_run(node[1], context, names)),
-    "env": lambda node, context, names: context.variable(_run(node[1], context, names)),
+    "host": _input,
+    "packages": _by_name,
+    "env": _by_name,
 }

@@ -56,7 +56,8 @@ class Trial(NamedTuple):
             return None
         if change.assume and launch is not None and launch.container is not None:
             host = with_image_torch(host, launch.container)
-        return Trial(self.start, Evaluation(host, launch, self.start.model, self.start.matrix), (*kept, change))
+        evaluation = Evaluation(host, launch, self.start.model, self.start.matrix, earlier=self.start)
+        return Trial(self.start, evaluation, (*kept, change))
 
     def as_fix(self, verified: bool) -> Fix:
         launch, before = self.evaluation.launch, self.start.launch

@@ -1,6 +1,7 @@
 """Loads the matrix, with tables read from installed packages where the shipped ones fall short."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from envprobe.facts.host import Host
 from envprobe.matrix import releases
@@ -10,7 +11,14 @@ from envprobe.rules.registry import require_registered
 
 
 def load_matrix(site_folders: Sequence[str] = ()) -> Matrix:
-    return Matrix(load_rules(site_folders, require_registered), releases.matrix_date())
+    return Matrix(load_rules(site_folders, compile_rule), releases.matrix_date())
+
+
+def compile_rule(path: str) -> tuple[Any, ...]:
+    # Few runs meet a rule that is not yet compiled, and the others need not load the compiler.
+    from envprobe.matrix.rule_file import compile_rule_file
+
+    return compile_rule_file(path, require_registered)
 
 
 def with_installed_tables(matrix: Matrix, host: Host) -> Matrix:

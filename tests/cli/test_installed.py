@@ -22,7 +22,7 @@ OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation"]
 def source(tmp_path_factory):
     """A repository of the working tree, with what is not yet committed and without what git ignores."""
     folder, git = tmp_path_factory.mktemp("source"), require_program("git")
-    for name in ("envprobe", "matrix"):
+    for name in ("envprobe", "matrix", "scripts"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, folder)
@@ -47,9 +47,15 @@ def test_the_same_verdicts(envprobe, source, tmp_path, way):
     subprocess.run([*PIP, "install", *OFFLINE, "--no-compile", f"--target={prefix}", requirement], check=True)
     assert {path.name for path in prefix.iterdir() if path.suffix != ".dist-info"} == {"bin", "envprobe"}
     data = {Path("matrix/data", path) for path in files_in(ROOT / "matrix")}
-    assert files_in(prefix / "envprobe") == files_in(ROOT / "envprobe") | data
+    sources = {path for path in files_in(prefix / "envprobe") if not path.is_relative_to("matrix/compiled")}
+    assert sources == files_in(ROOT / "envprobe") | data
     # -S keeps out the start-up file by which this venv finds the checkout.
-    env = os.environ | {"PYTHONPATH": f"{prefix}:{sysconfig.get_path('purelib')}"}
+    env = os.environ | {
+        "PYTHONPATH": f"{prefix}:{sysconfig.get_path('purelib')}",
+        "XDG_CACHE_HOME": str(tmp_path / "cache"),
+    }
     done = subprocess.run([sys.executable, "-S", prefix / "bin/envprobe", *CHECK], env=env, capture_output=True)
     assert (done.returncode, done.stderr) == (2, b"")
     assert json.loads(done.stdout) == envprobe(*CHECK).json
+    # It came compiled, so there was nothing to keep.
+    assert not (tmp_path / "cache").exists()
