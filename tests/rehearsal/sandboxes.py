@@ -5,6 +5,7 @@ Only an older Landlock is pretended: the sandbox is told a lower version, and as
 """
 
 import errno
+import functools
 import json
 import os
 import shutil
@@ -89,6 +90,12 @@ class Driver:
         ended = json.loads(self.process.communicate(how, timeout=60)[0])
         assert self.process.returncode == 0
         return ended | {"output": self.first + ended["output"]}
+
+
+@functools.cache
+def has_user_namespaces():
+    words = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--mount-proc", "true"]
+    return shutil.which("unshare") and subprocess.run(words, capture_output=True).returncode == 0
 
 
 def processes_of(scratch):

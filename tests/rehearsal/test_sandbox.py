@@ -1,9 +1,7 @@
 """Each promise of docs/rehearsal-safety.md, on each kind of host. The programs aim only at what the test has made."""
 
 import ctypes
-import functools
 import os
-import shutil
 import signal
 import socket
 import stat
@@ -24,6 +22,7 @@ from tests.rehearsal.sandboxes import (
     SYSTEM_PYTHON,
     Driver,
     Host,
+    has_user_namespaces,
     is_all_gone,
     processes_of,
     soon,
@@ -50,12 +49,6 @@ def host(request):
     if host.means == "namespaces" and not has_user_namespaces():
         unavailable("user namespaces are not allowed here")
     return host
-
-
-@functools.cache
-def has_user_namespaces():
-    words = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--mount-proc", "true"]
-    return shutil.which("unshare") and subprocess.run(words, capture_output=True).returncode == 0
 
 
 @pytest.fixture
@@ -156,6 +149,52 @@ def test_it_takes_no_port(begin):
         code = f"held = []; print(works(lambda: held.append(socket.create_server({address})))); sys.stdin.read()"
         assert begin(code).first
         socket.create_server(address).close()
+
+
+def test_it_reaches_none_of_the_hosts_unix_sockets(begin, folder):
+    with ExitStack() as servers:
+
+        def serve(address):
+            server = servers.enter_context(socket.create_server(address, family=socket.AF_UNIX))
+            server.setblocking(False)
+            return server
+
+        early, late, abstract = f"{folder}/early", f"{folder}/late", f"\0{folder.name}"
+        listening = [serve(early), serve(abstract)]
+        os.chmod(early, 0o777)
+        code = f"""
+            own = socket.create_server("\\0" + sys.argv[1], family=socket.AF_UNIX)
+            print(works(socket.socket(socket.AF_UNIX).connect, own.getsockname()))
+            sys.stdin.read()
+            os.symlink("{early}", "pointer")
+            for address in {[early, late, abstract, "pointer"]}:
+                print(works(socket.socket(socket.AF_UNIX).connect, address))
+        """
+        driver = begin(code)
+        listening.append(serve(late))
+        os.chmod(late, 0o777)
+        assert driver.finish()["output"].split() == ["True", "False", "False", "False", "False"]
+        for server in listening:
+            with pytest.raises(BlockingIOError):
+                server.accept()
+
+
+def test_it_signals_only_its_own_processes(run, host):
+    user = NOBODY if host.as_nobody and os.geteuid() == 0 else None
+    with subprocess.Popen(["/bin/cat"], stdin=subprocess.PIPE, user=user, start_new_session=True) as neighbour:
+        code = f"""
+            import signal, threading
+            print(works(os.kill, {neighbour.pid}, 15), works(os.killpg, {neighbour.pid}, 15))
+            print(works(lambda: signal.pidfd_send_signal(os.pidfd_open({neighbour.pid}), 15)))
+            own = subprocess.Popen(["/bin/sleep", "60"], start_new_session=True)
+            os.killpg(own.pid, 15)
+            print(own.wait())
+            signal.signal(signal.SIGUSR1, lambda *_: print("heard"))
+            signal.pthread_kill(threading.get_ident(), signal.SIGUSR1)
+            os.kill(0, signal.SIGUSR1)
+        """
+        assert run(code) == ["False", "False", "False", "-15", "heard", "heard"]
+    assert neighbour.returncode == 0
 
 
 def test_it_changes_nothing_outside_scratch(run, host, folder):

@@ -5,7 +5,6 @@ import os
 import select
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -40,7 +39,8 @@ def start(
 ) -> "Confined":
     """Runs a Python interpreter, and returns once it runs. `readable` are folders that a container must see too."""
     try:
-        folder = tempfile.mkdtemp(prefix="sandbox-", dir=scratch.path)
+        folder = f"{scratch.path}/sandbox-{os.urandom(4).hex()}"
+        os.mkdir(folder, 0o700)
         if container:
             command = command_in_image(container, scratch.path, folder, readable, memory_bytes, MOST_PROCESSES)
         else:
@@ -83,7 +83,7 @@ class Confined:
         self._heard: dict[str, Any] = {}
         # Named pipes reach into a container too. The supervisor ends all once `orders` is closed, as by our death.
         self._orders, self._news = _named_pipe(f"{folder}/orders"), _named_pipe(f"{folder}/news")
-        with open(self.log_path, "ab") as log:
+        with open(self.log_path, "ab") as log, scratch.in_use(until=self._close) as handle:
             self._process = subprocess.Popen(
                 command.words,
                 stdin=subprocess.PIPE,
@@ -91,11 +91,10 @@ class Confined:
                 stderr=log,
                 env=command.env,
                 cwd="/",
-                pass_fds=[scratch.in_use],
+                pass_fds=[handle],
                 start_new_session=True,
             )
-        self.stdin, self.stdout = cast(IO[bytes], self._process.stdin), cast(IO[bytes], self._process.stdout)
-        scratch.before_removal(self._close)
+            self.stdin, self.stdout = cast(IO[bytes], self._process.stdin), cast(IO[bytes], self._process.stdout)
         try:
             self._await_start(json.dumps(orders._asdict()).encode() + b"\n")
         except BaseException:

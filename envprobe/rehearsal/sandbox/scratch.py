@@ -4,8 +4,9 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import IO, cast
 
 from envprobe.rehearsal.sandbox.errors import CannotConfine
 from envprobe.rehearsal.sandbox.programs import own_variables, python_arguments
@@ -22,41 +23,50 @@ class Scratch:
     def __init__(self) -> None:
         self.path = os.path.join(_parent(), f"envprobe-{os.urandom(5).hex()}")
         self._lock = threading.RLock()
-        self._closing = ExitStack()
-        # The janitor removes the folder once nobody holds this pipe open. It comes first, so no kill is too early.
-        watched, self.in_use = os.pipe()
+        self._users = ExitStack()
         try:
-            janitor = subprocess.Popen(
+            # It removes the folder once nobody holds its input open. It comes first, so that no kill is too early.
+            self._janitor = subprocess.Popen(
                 [sys.executable, *python_arguments("janitor", self.path)],
-                stdin=watched,
+                stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 env=own_variables(),
                 cwd="/",
                 start_new_session=True,
             )
-            self._closing.callback(janitor.wait)
-            self._closing.callback(janitor.kill)
-            os.mkdir(self.path, 0o700)
-            self._closing.callback(remove, self.path)
         except OSError as error:
-            self.close()
-            os.close(self.in_use)
+            raise CannotConfine(f"envprobe could not start its own Python again: {error.strerror}.") from None
+        self._in_use = cast(IO[bytes], self._janitor.stdin)
+        try:
+            os.mkdir(self.path, 0o700)
+        except OSError as error:
+            self._dismiss_janitor()
             raise CannotConfine(
                 f"The scratch folder {self.path} could not be made: {error.strerror}. Set TMPDIR to another folder."
             ) from None
-        finally:
-            os.close(watched)
-        self._closing.callback(os.close, self.in_use)
 
-    def before_removal(self, action: Callable[[], None]) -> None:
+    @contextmanager
+    def in_use(self, until: Callable[[], None]) -> Iterator[int]:
+        """For starting a process that works here. It must inherit the handle, and `until` must end it."""
         with self._lock:
-            self._closing.callback(action)
+            if self._in_use.closed:
+                raise CannotConfine("The rehearsal was stopped before the engine started.")
+            yield self._in_use.fileno()
+            self._users.callback(until)
 
     def close(self) -> None:
         """Stops whatever still runs in the folder, and removes it."""
         with self._lock:
-            self._closing.close()
+            if not self._in_use.closed:
+                self._users.close()
+                remove(self.path)
+                self._dismiss_janitor()
+
+    def _dismiss_janitor(self) -> None:
+        self._janitor.kill()
+        self._janitor.wait()
+        self._in_use.close()
 
     def __enter__(self) -> "Scratch":
         return self

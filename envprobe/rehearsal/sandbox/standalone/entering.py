@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import os
 import resource
+import select
 import signal
 import socket
 import stat
@@ -17,7 +18,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
-from . import kernel, landlock, namespaces, processes, seccomp
+from . import kernel, landlock, namespaces, processes, referee, seccomp
 from .orders import Orders
 
 _NICENESS = 10
@@ -30,6 +31,8 @@ class Refused(Exception):
 
 class Started(NamedTuple):
     means: str
+    # It has a network, processes and /dev/shm of its own.
+    is_isolated: bool
     guard: int
 
 
@@ -37,8 +40,16 @@ class _Attempt(NamedTuple):
     means: str
     with_users: bool = False
 
+    @property
+    def is_isolated(self) -> bool:
+        return self.means != "landlock"
 
-def start(orders: Orders) -> Started:
+    def own_folders(self, orders: Orders) -> list[str]:
+        return [orders.scratch, "/dev/shm"] if self.is_isolated else [orders.scratch]
+
+
+def start(orders: Orders, commands: int) -> Started:
+    """Gives up as soon as `commands` can be read: a dead network drive can hold up a start for ever."""
     if not seccomp.knows_machine() or not processes.can_list_children():
         raise Refused(
             "The sandbox needs 64-bit Linux on x86 or Arm, with a kernel that lists each process's children in /proc. "
@@ -53,7 +64,7 @@ def start(orders: Orders) -> Started:
     failures = {}
     for attempt in attempts:
         try:
-            return _try(attempt, orders)
+            return _try(attempt, orders, commands)
         except OSError as error:
             failures[attempt.means] = error
     if "container" in failures:
@@ -65,18 +76,29 @@ def start(orders: Orders) -> Started:
     )
 
 
-def _try(attempt: _Attempt, orders: Orders) -> Started:
+def _try(attempt: _Attempt, orders: Orders, commands: int) -> Started:
     # Each process on the way reports a failure here. Once the program runs, nobody holds the other end.
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    supervisor = os.getpid()
+    supervisor, sockets = os.getpid(), kernel.unix_sockets()
     with ours:
         with theirs:
-            guard = _fork(lambda: _guard(attempt, orders, theirs, supervisor), theirs)
-        kind, _, text = ours.recv(4096).decode(errors="replace").partition(" ")
-    if not kind:
-        return Started(attempt.means, guard)
+            guard = _fork(lambda: _guard(attempt, orders, theirs, supervisor, sockets), theirs)
+        message, listeners = _receive(ours, commands)
+        if listeners:
+            message, _ = _receive(ours, commands)
+    if not message:
+        for listener in listeners:
+            referee.Referee(listener, guard, attempt.own_folders(orders), sockets).start()
+        return Started(attempt.means, attempt.is_isolated, guard)
     processes.kill_all()
+    kind, _, text = message.decode(errors="replace").partition(" ")
     raise Refused(text) if kind == "refused" else OSError(text)
+
+
+def _receive(reports: socket.socket, commands: int) -> tuple[bytes, list[int]]:
+    if commands in select.select([reports.fileno(), commands], [], [])[0]:
+        raise Refused("The rehearsal was stopped before the engine started.")
+    return socket.recv_fds(reports, 4096, 1)[:2]
 
 
 def _fork(work: Callable[[], int], report: socket.socket) -> int:
@@ -92,8 +114,8 @@ def _fork(work: Callable[[], int], report: socket.socket) -> int:
         os._exit(status)
 
 
-def _guard(attempt: _Attempt, orders: Orders, report: socket.socket, supervisor: int) -> int:
-    # Among them is the one that keeps the janitor waiting, which a guard must hold as well. Only the program may not.
+def _guard(attempt: _Attempt, orders: Orders, report: socket.socket, supervisor: int, sockets: list[str]) -> int:
+    # The program gets no handle on anything outside, such as the pipe that keeps the janitor waiting.
     for number in map(int, os.listdir("/proc/self/fd")):
         if number > 2:
             with suppress(OSError):
@@ -104,7 +126,8 @@ def _guard(attempt: _Attempt, orders: Orders, report: socket.socket, supervisor:
     may_read_all = os.geteuid() == 0 or attempt.means == "container"
 
     def program() -> int:
-        _become_program(attempt.means, orders, may_read_all)
+        _confine(attempt, orders, may_read_all, report)
+        _become_program(orders)
 
     def first_process() -> int:
         kernel.prctl(kernel.PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -115,7 +138,6 @@ def _guard(attempt: _Attempt, orders: Orders, report: socket.socket, supervisor:
     _set_own("oom_score_adj", 1000)
     _set_own("coredump_filter", 0)
     if attempt.means == "namespaces":
-        sockets = namespaces.host_sockets()
         namespaces.enter(attempt.with_users)
     elif attempt.means == "container":
         _inspect_container(orders)
@@ -161,7 +183,7 @@ def _inspect_container(orders: Orders) -> None:
             raise OSError(f"the runtime left {mount.path} writable")
 
 
-def _become_program(means: str, orders: Orders, may_read_all: bool) -> NoReturn:
+def _confine(attempt: _Attempt, orders: Orders, may_read_all: bool, report: socket.socket) -> None:
     for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
@@ -173,12 +195,17 @@ def _become_program(means: str, orders: Orders, may_read_all: bool) -> NoReturn:
     resource.setrlimit(resource.RLIMIT_CORE, (limit, limit))
     kernel.prctl(kernel.PR_SET_NO_NEW_PRIVS, 1)
     kernel.drop_capabilities(may_read_all)
-    is_isolated, version = means != "landlock", landlock.version()
+    version = landlock.version()
     # The first Landlock lets no file move between folders, so it is used only where there is nothing else.
-    if not is_isolated or version >= landlock.MOVES_FILES:
-        landlock.restrict([orders.scratch, *(["/dev/shm"] if is_isolated else [])], version)
-    seccomp.install(seccomp.rules(is_isolated, version))
-    env = {**os.environ, **orders.env} if means == "container" else orders.env
+    if not attempt.is_isolated or version >= landlock.MOVES_FILES:
+        landlock.restrict(attempt.own_folders(orders), version, sees_hosts_devices=not attempt.is_isolated)
+    seccomp.install(seccomp.rules(attempt.is_isolated, version))
+    if (listener := referee.listen(attempt.is_isolated, version)) is not None:
+        socket.send_fds(report, [b"listener"], [listener])
+
+
+def _become_program(orders: Orders) -> NoReturn:
+    env = orders.env if orders.container_mounts is None else {**os.environ, **orders.env}
     try:
         os.chdir(orders.directory or ".")
     except (OSError, ValueError) as error:

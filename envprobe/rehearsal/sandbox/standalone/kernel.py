@@ -6,6 +6,7 @@ import ctypes
 import os
 import re
 import struct
+from contextlib import suppress
 from typing import NamedTuple
 
 HARMLESS_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
@@ -52,6 +53,14 @@ def mounts() -> list[Mount]:
             path = os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda escape: bytes([int(escape[1], 8)]), fields[4]))
             found[path] = Mount(path, fields[5].decode().split(","), os.fsdecode(fields[fields.index(b"-") + 1]))
     return list(found.values())
+
+
+def unix_sockets() -> list[str]:
+    """The names of those in this network namespace: a path, or an abstract name with @ for each zero byte."""
+    with suppress(OSError), open("/proc/net/unix", "rb") as table:
+        rows = [line.rstrip(b"\n").split(None, 7) for line in table][1:]
+        return list({os.fsdecode(row[7]) for row in rows if len(row) > 7})
+    return []
 
 
 def is_within(path: str, folder: str) -> bool:

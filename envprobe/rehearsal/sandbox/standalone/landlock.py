@@ -36,8 +36,8 @@ def version() -> int:
         return 0
 
 
-def restrict(writable: list[str], known: int) -> None:
-    """From now on, read anything but devices, and write only in these folders."""
+def restrict(writable: list[str], known: int, sees_hosts_devices: bool) -> None:
+    """From now on, read anything but the host's devices, and write only in these folders."""
     handled = sum(rights for since, rights in _RIGHTS_SINCE.items() if since <= known)
     scoped = _ABSTRACT_SOCKETS_AND_SIGNALS if known >= GUARDS_SIGNALS else 0
     ruleset = call("syscall", _CREATE_RULESET, struct.pack("3Q", handled, 0, scoped), 24, 0, about="Landlock")
@@ -51,7 +51,7 @@ def restrict(writable: list[str], known: int) -> None:
             os.close(handle)
 
     device_folders = {"/dev", *(mount.path for mount in mounts() if mount.kind == "devtmpfs")}
-    for path in (*_all_but(device_folders, "/"), "/dev/shm"):
+    for path in (*_all_but(device_folders, "/"), "/dev/shm") if sees_hosts_devices else ("/",):
         with suppress(OSError):
             allow(path, _READ_FILE)
     for path in HARMLESS_DEVICES:

@@ -31,14 +31,6 @@ def enter(with_users: bool) -> None:
                 file.write(text)
 
 
-def host_sockets() -> list[str]:
-    """The paths at which the host's programs listen. Ask before `enter`, since the list is the network's."""
-    with suppress(OSError), open("/proc/net/unix", "rb") as table:
-        paths = {os.fsdecode(line.rstrip(b"\n").split(None, 7)[-1]) for line in table}
-        return [path for path in paths if path.startswith("/")]
-    return []
-
-
 def furnish(scratch: str, shm_bytes: int, sockets: list[str]) -> None:
     """For the first process to call."""
     # Before all else: from here on, no mount is passed on to the host.
@@ -54,7 +46,7 @@ def furnish(scratch: str, shm_bytes: int, sockets: list[str]) -> None:
         _mount(None, path, _REMOUNT | _BIND | flags | (_NO_DEVICES if path == scratch else _READ_ONLY))
     _mount(None, "/dev", _REMOUNT | _BIND | _READ_ONLY | _NO_SUID | _NO_DEVICES)
     # A read-only mount does not keep anybody from connecting to a socket on it.
-    for path in sockets:
+    for path in filter(os.path.isabs, sockets):
         with suppress(OSError):
             if not is_within(path, scratch) and stat.S_ISSOCK(os.stat(path).st_mode):
                 _mount("/dev/null", path, _BIND)

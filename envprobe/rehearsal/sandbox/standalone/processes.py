@@ -28,6 +28,13 @@ def _children(pid: int) -> list[int]:
     return found
 
 
+def parent_of(pid: int) -> int:
+    """0 if it has none, or is gone."""
+    with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as figures:
+        return int(figures.read().rpartition(b")")[2].split()[1])
+    return 0
+
+
 def kill_all() -> None:
     """Returns when none is left, however fast they fork."""
     with suppress(ChildProcessError):

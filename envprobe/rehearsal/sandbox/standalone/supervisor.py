@@ -44,12 +44,12 @@ def main(folder: str) -> NoReturn:
 
 def _supervise(orders: Orders, commands: int, news: int) -> int:
     staged_bytes = usage.folder_bytes(orders.scratch)
-    started = entering.start(orders)
+    started = entering.start(orders, commands)
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda number, _: signals.append(number))
     _tell(news, means=started.means)
-    watch, told = usage.Watch(orders, started.means != "landlock", staged_bytes), 0
+    watch, told = usage.Watch(orders, started.is_isolated, staged_bytes), 0
     while not signals:
         excess = watch.excess()
         if excess or watch.peak_bytes > told * _PEAK_STEP:
