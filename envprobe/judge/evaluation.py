@@ -134,9 +134,6 @@ class Evaluation:
         installed = self._installed(engine) if engine else None
         candidates = release_matches(engine, installed, self.matrix) if engine and installed else ()
         contexts = tuple(Context(self.host, launch, self.model, engine, match) for match in candidates or (None,))
-        earlier = next(
-            (inputs for context, inputs in self._earlier.items() if context.engine == contexts[0].engine), None
-        )
         self._inputs.update((context, Inputs(context, self._earlier.get(context.engine))) for context in contexts)
         return contexts
 
