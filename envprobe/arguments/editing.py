@@ -26,7 +26,7 @@ class _Editor:
         self._parsed = parsed
         # What each typed word becomes, and last what is added after them.
         self._slots = [[word] for word in arguments] + [[]]
-        self._style = self._grammar.syntax["style"]
+        self._style = self._grammar.syntax.style
         self._as_overrides = self._style == "keys" and any(word.source == 0 for word in self._parsed.positionals)
 
     def words(self) -> tuple[str, ...]:

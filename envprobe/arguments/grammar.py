@@ -1,45 +1,56 @@
 """The flags of one release of an engine, and the habits of its parser."""
 
 import functools
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
 
 from envprobe.arguments.parsed import key_of
+from envprobe.matrix import releases
+from envprobe.matrix.engine_spec import FlagByHand, Habit, Scope, engine_spec
 from envprobe.matrix.release import Flag, Release
-from envprobe.matrix.store import table
 from envprobe.support.versions import satisfies
+
+Name = TypeVar("Name", bound=str)
+Scoped = TypeVar("Scoped", bound=Scope)
 
 
 class Grammar:
-    def __init__(self, engine: str, entry: str | None, version: str | None, release: Release | None) -> None:
-        data = table(f"engines/{engine}")
+    def __init__(
+        self, engine: str, entry: str | None, version: str | None, release: Release | None, former: tuple[str, ...] = ()
+    ) -> None:
+        """`former` names flags of earlier releases, which are then read as the last of those read them."""
+        spec = engine_spec(engine)
         self.entry = entry
-        self.syntax: dict[str, Any] = data["syntax"]
+        self.syntax = spec.syntax
         self._version = version
-        self.habits = frozenset(self._in_force(data.get("habits", {})))
-        by_hand = self._in_force(data.get("flags", {}))
-        declared = dict(Release(engine, "", lambda _: by_hand).flags or {})
+        self.habits: frozenset[Habit] = frozenset(self._in_force(spec.habits))
+        declared = {name: _as_flag(name, written) for name, written in self._in_force(spec.flags).items()}
         for name, flag in ((release.flags if release else None) or {}).items():
             # The data may know a type that could not be mined.
-            declared[name] = (
-                flag._replace(type=declared[name].type) if name in declared and flag.type == "any" else flag
-            )
+            by_hand = declared.get(name)
+            declared[name] = flag._replace(type=by_hand.type) if by_hand and flag.type == "any" else flag
         # Declared only to be refused, so that they abbreviate nothing.
         self.withdrawn = frozenset((release.table("removed_flags") if release else None) or ())
-        flags = {
+        flags = {name: last for name in former if (last := _as_last_declared(spec.package, name))}
+        flags |= {
             name: flag for name, flag in declared.items() if flag.only in (None, entry) and name not in self.withdrawn
         }
         self.spellings = {name: flag for flag in flags.values() for name in (*flag.aliases, *flag.negations)} | flags
         self._by_key = {key_of(name): flag for name, flag in self.spellings.items() if name not in flag.negations}
 
-    def _in_force(self, entries: dict[str, Any]) -> dict[str, Any]:
-        """An entry is a table, or a list of them of which the last that applies is taken."""
-        listed = {name: entry if isinstance(entry, list) else [entry] for name, entry in entries.items()}
-        return {name: variant for name, variants in listed.items() for variant in variants if self._covers(variant)}
+    def _in_force(self, entries: Mapping[Name, Scoped | tuple[Scoped, ...]]) -> dict[Name, Scoped]:
+        """Of a list of variants, the last that applies is taken."""
+        in_force = {}
+        for name, entry in entries.items():
+            for variant in entry if isinstance(entry, tuple) else (entry,):
+                if self._covers(variant):
+                    in_force[name] = variant
+        return in_force
 
-    def _covers(self, scope: dict[str, Any]) -> bool:
-        """Whether a table with `versions` or `entries` applies. An unknown version counts as the newest."""
-        in_range = "versions" not in scope or satisfies(self._version or "9999", scope["versions"])
-        return in_range and self.entry in scope.get("entries", [self.entry])
+    def _covers(self, scope: Scope) -> bool:
+        """An unknown version counts as the newest."""
+        in_range = scope.versions is None or satisfies(self._version or "9999", scope.versions)
+        return in_range and (scope.entries is None or self.entry in scope.entries)
 
     def flag(self, name: str) -> Flag | None:
         return self._by_key.get(key_of(name))
@@ -57,3 +68,31 @@ class Grammar:
 
 
 grammar_of = functools.lru_cache(maxsize=256)(Grammar)
+
+
+def newest_release(engine: str) -> Release | None:
+    """The last whose flags are mined. Those of the other styles are written by hand."""
+    spec = engine_spec(engine)
+    mined = releases.versions(spec.package) if spec.syntax.style == "server" else ()
+    return releases.release(spec.package, mined[-1]) if mined else None
+
+
+def grammar_for_any_release(engine: str, entry: str | None, words: Iterable[str]) -> Grammar:
+    """For reading a command before its release is known: the newest, with those of its flags that have gone."""
+    release = newest_release(engine)
+    newest = grammar_of(engine, entry, None, release)
+    typed = {"--" + key_of(word.partition("=")[0]) for word in words if word.startswith("--")}
+    gone = {spelling for name in typed - newest.spellings.keys() for spelling in (name, name.replace("--no-", "--"))}
+    return grammar_of(engine, entry, None, release, tuple(sorted(gone))) if gone and release else newest
+
+
+def _as_flag(name: str, written: FlagByHand) -> Flag:
+    return Flag(name, written.aliases, written.negations, written.takes, written.type, written.default, written.choices)
+
+
+def _as_last_declared(package: str, name: str) -> Flag | None:
+    for version in reversed(releases.history(package, "flags", name)):
+        release = releases.release(package, version)
+        if release and release.flags and name not in (release.table("removed_flags") or ()):
+            return release.flags[name]
+    return None

@@ -90,18 +90,23 @@ def _launcher(words: Sequence[Word], files: Files, grammar: Grammar) -> Parsed:
     theirs = scan(words[words.index(script) + 1 :] if script else (), None)
     values = final_values(own.uses, grammar)
     blind_spot = "flags" if own.wildcards or (script and not script.known) else None
-    file = values.get(key_of(grammar.syntax.get("settings_flag", "")))
+    file = values.get(key_of(grammar.syntax.settings_flag))
     from_file = _file_uses(files.get(file), file, grammar) if isinstance(file, str) else []
     if isinstance(file, str) and file not in files:
         blind_spot = "launch.files"
     # A script's --num_gpus is not the launcher's.
-    script_uses = [use for use in theirs.uses if not grammar.flag(use.key) or use.key in grammar.syntax["shared_keys"]]
+    script_uses = [use for use in theirs.uses if not grammar.flag(use.key) or use.key in grammar.syntax.shared_keys]
     values = final_values(from_file, None) | final_values(script_uses, None) | values
     return Parsed((*from_file, *own.uses, *script_uses), values, tuple(own.positionals), blind_spot)
 
 
-STYLES: dict[str, Callable[[Sequence[Word], Files, Grammar], Parsed]] = {
+_STYLES: dict[str, Callable[[Sequence[Word], Files, Grammar], Parsed]] = {
     "server": _server,
     "keys": _keys,
     "launcher": _launcher,
 }
+
+
+def parse(words: Sequence[Word], files: Files, grammar: Grammar) -> Parsed:
+    """`files` holds the settings files that could be read, by the name as typed."""
+    return _STYLES[grammar.syntax.style](words, files, grammar)

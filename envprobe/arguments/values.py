@@ -70,7 +70,7 @@ def _converted(text: str, flag: Flag, grammar: Grammar) -> Any:
         return text
     if kind not in _WANTED:
         return guessed(text)
-    if flag.name in grammar.syntax.get("pair_flags", ()) and "pairs" in grammar.habits:
+    if flag.name in grammar.syntax.pair_flags and "pairs" in grammar.habits:
         if re.fullmatch(r"\s*\w+\s*=\s*\d{1,9}\s*(,\s*\w+\s*=\s*\d{1,9}\s*)*", text):
             return {key.lower(): int(count) for key, count in re.findall(r"(\w+)\s*=\s*(\d+)", text)}
         if "only-pairs" in grammar.habits:

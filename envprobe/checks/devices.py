@@ -7,9 +7,9 @@ from envprobe.facts.host import MOST_GPUS, Gpu
 from envprobe.facts.unknown import need
 from envprobe.rules.context import Context
 from envprobe.rules.result import Change, Result
-from envprobe.subjects.command import flags, ranks, settings
+from envprobe.subjects.command import flags, settings
 from envprobe.subjects.devices import devices
-from envprobe.subjects.devices.visibility import CUDA_VARIABLE, entries_of, most_visible, selection
+from envprobe.subjects.devices.visibility import CUDA_VARIABLE, entries_of, most_visible, names_mig, selection
 from envprobe.support.text import counted, size
 
 _FAULTS = {
@@ -24,50 +24,35 @@ _HELD_BY_A_PROCESS = 2**30
 
 
 def too_few(context: Context) -> Result | None:
-    needed = (
-        max(settings.places(context), default=-1) + 1
-        if settings.ranks(context) <= MOST_GPUS
-        else settings.ranks(context)
-    )
-    if needed <= 1 or _names_mig(context):
+    taken = settings.processes(context)
+    needed = max(settings.places(context), default=-1) + 1 if taken.ranks <= MOST_GPUS else taken.ranks
+    if needed <= 1 or names_mig(context):
         return None
-    # DeepSpeed's --include counts the node's own GPUs, and overrides the variable.
-    overrides = context.engine == "deepspeed" and any(
-        flags.given(context, name) for name in ("--include", "--num_gpus")
-    )
-    there = len(need(context.host.gpus, "gpus")) if overrides and context.host.gpus_complete else most_visible(context)
+    sees_all = taken.ignores_visibility and context.host.gpus_complete
+    there = len(need(context.host.gpus, "gpus")) if sees_all else most_visible(context)
     if not 0 < there < needed:
         return None
     sizes = [f"{name.upper()} {n}" for name in ("tp", "pp", "dp") if (n := getattr(settings, name)(context)) > 1]
     split = f" ({' × '.join(sizes)})" if sizes and settings.serves(context) else ""
-    hidden = f" through {CUDA_VARIABLE}" if context.variable(CUDA_VARIABLE) is not False and not overrides else ""
+    is_hidden = context.variable(CUDA_VARIABLE) is not False and not taken.ignores_visibility
+    hidden = f" through {CUDA_VARIABLE}" if is_hidden else ""
     detail = f"The launch needs {counted(needed, 'GPU')} on this node{split}, and sees {there}{hidden}."
-    # One stage for each node is how a Ray cluster was meant to be used, and those releases needed no flag for it.
-    staged = context.engine == "vllm" and settings.pp(context) > 1 and settings.tp(context) == there
-    on_ray = (
-        staged
-        and not flags.given(context, "--distributed-executor-backend")
-        and context.version_in(context.engine_data["turns_to_ray_in"])
+    return Result(
+        detail, "warning" if _may_be_on_ray(context, there) else None, partial(_within, context, there, needed)
     )
-    return Result(detail, "warning" if on_ray else None, partial(_within, context, there, needed))
+
+
+def _may_be_on_ray(context: Context, there: int) -> bool:
+    """One stage for each node is how a Ray cluster was meant to be used, and some releases needed no flag for it."""
+    if not settings.has(context, "executor") or settings.pp(context) == 1 or settings.tp(context) != there:
+        return False
+    return not flags.given(context, settings.flag_name(context, "executor")) and context.behaves("turns-to-ray")
 
 
 def _within(context: Context, there: int, needed: int) -> Iterator[Change]:
-    if name := context.engine_data.get("settings", {}).get("processes"):
-        total = there * (settings.nodes(context) if context.engine == "accelerate" else 1)
-        yield Change(f"Set {name} to {total}", {name: str(total)})
-    if context.engine == "llamafactory":
-        yield Change("Leave the number of processes to LLaMA-Factory", env={"NPROC_PER_NODE": False})
+    yield from context.engine.fewer_ranks(context, there)
     if context.variable(CUDA_VARIABLE) is not False:
         yield from _on_others(context, lambda gpu: False, needed)
-
-
-def needs_cluster(context: Context) -> Result | None:
-    if settings.nodes(context) == 1 or flags.changed(context, "--nnodes") or not ranks.uses_ray_cluster(context):
-        return None
-    wanted = settings.tp(context) * settings.pp(context) * settings.dp(context)
-    detail = f"The launch needs {counted(wanted, 'GPU')}, and this node has {settings.ranks(context)} of them."
-    return Result(detail, "info" if ranks.has_other_nodes(context) else None)
 
 
 def none_visible(context: Context) -> Result | None:
@@ -110,25 +95,10 @@ def _mended_variable(context: Context) -> Iterator[Change]:
     yield Change(f"Unset {name}", env={name: False})
 
 
-def _names_mig(context: Context) -> bool:
-    return str(context.variable(CUDA_VARIABLE)).startswith("MIG-")
-
-
-def uuid_for_vllm(context: Context) -> Result | None:
-    def changes() -> Iterator[Change]:
-        if not _names_mig(context):
-            indices = ",".join(map(str, devices.visible_indices(context)))
-            yield Change("Name the GPUs by index", env={CUDA_VARIABLE: indices, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"})
-
-    return Result(
-        f"{CUDA_VARIABLE} holds a {'MIG instance' if _names_mig(context) else 'GPU'}'s UUID.", changes=changes
-    )
-
-
 def mig_ranks(context: Context) -> Result | None:
     if settings.ranks(context) < 2:
         return None
-    if _names_mig(context):
+    if names_mig(context):
         return Result(f"The launch starts {settings.ranks(context)} ranks on MIG instances.")
     return _unfit(context, lambda gpu: need(gpu.mig, "gpus.*.mig"), "is in MIG mode", {"mig": "false"})
 
@@ -143,7 +113,7 @@ def mig_without_instances(context: Context) -> Result | None:
 def mig_slice(context: Context) -> Result | None:
     return (
         None
-        if _names_mig(context)
+        if names_mig(context)
         else _unfit(context, lambda gpu: bool(gpu.mig and gpu.mig_devices != 0), "is in MIG mode")
     )
 
@@ -202,7 +172,7 @@ def _unfit(
         return None
 
     def changes() -> Iterator[Change]:
-        if context.launch_or_none and context.engine:
+        if context.launch_or_none and context.engine_name:
             yield from _on_others(context, is_unfit, settings.ranks(context))
         for fact, value in (setting or {}).items():
             listed = ",".join(map(str, indices))

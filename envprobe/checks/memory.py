@@ -4,24 +4,20 @@ import math
 from collections.abc import Iterator
 from functools import partial
 
-from envprobe.matrix.store import table
 from envprobe.rules.context import Context
 from envprobe.rules.result import Change, Result
+from envprobe.rules.span import GIB, exactly
 from envprobe.subjects.command import settings
 from envprobe.subjects.devices import devices
 from envprobe.subjects.memory import budget
 from envprobe.subjects.memory.budget import Rank, overfull, severity_of
 from envprobe.subjects.memory.card import room_on
-from envprobe.subjects.memory.overhead import in_releases
-from envprobe.subjects.memory.span import GIB, exactly
-from envprobe.subjects.placement import better_placement
+from envprobe.subjects.placement import better_placement, stop_the_others
 from envprobe.support.text import size
 
 _SHORTEST_USEFUL = 1024
 _FEWER_SEQUENCES = 32
 _SHORTER_CONTEXTS = (32768, 8192)
-_SGLANG_BALANCE = 0.9
-_SGLANG_WORKING_ROOM = 1.5 * GIB
 
 
 def _sums(rank: Rank, length: int) -> str:
@@ -49,7 +45,7 @@ def no_room_for_cache(context: Context) -> Result | None:
     rank = min(budget.ranks(context), key=lambda rank: rank.kv_cache(length).high)
     severity = severity_of(rank.kv_cache(length))
     # A warning is left to the rule on the context's length, which says more.
-    if severity is None or (severity == "warning" and context.engine == "vllm" and rank.caches):
+    if severity is None or (severity == "warning" and context.behaves("refuses-context-beyond-cache") and rank.caches):
         return None
     return Result(_sums(rank, length), severity, partial(_larger_cache, context, rank))
 
@@ -71,28 +67,28 @@ def context_does_not_fit(context: Context) -> Result | None:
 
 
 def _larger_cache(context: Context, rank: Rank) -> Iterator[Change]:
-    length, flag = budget.length(context), settings.flag_name(context, "utilization")
-    data = table("memory")[str(context.engine)]
-    safe = data.get("safe_utilization") or data["safe_fraction"]
-    ceiling = min(safe, _hundredths_below(rank.room.free.low / rank.room.total.likely)) if rank.policy.profile else safe
-    missing = -rank.spare(length).low if rank.policy.profile else GIB - rank.kv_cache(length).low
-    wanted = min(math.ceil((rank.policy.fraction.low + missing / rank.room.total.low) * 100) / 100, ceiling)
-    raised = Change(f"Raise {flag} to {wanted:g}", {flag: f"{wanted:g}"}) if wanted > rank.policy.fraction.low else None
+    length = budget.length(context)
+    flag = settings.flag_name(context, "utilization")
+    warm_up = rank.policy.warm_up
+    ceiling = context.spec.memory.safe_share
+    if warm_up:
+        ceiling = min(ceiling, _hundredths_below(rank.room.free.low / rank.room.total.likely))
+    missing = -rank.spare(length).low if warm_up else GIB - rank.kv_cache(length).low
+    wanted = min(math.ceil((rank.share.fraction.low + missing / rank.room.total.low) * 100) / 100, ceiling)
+    raised = Change(f"Raise {flag} to {wanted:g}", {flag: f"{wanted:g}"}) if wanted > rank.share.fraction.low else None
     if raised and wanted < ceiling:
         yield raised
     longest = budget.longest_context(context, length, safely=True) if rank.caches else 0
     if longest >= _SHORTEST_USEFUL:
-        yield Change(
-            f"Shorten the context to {longest:,} tokens",
-            {settings.flag_name(context, "max_length"): str(longest)},
-            revises=True,
-        )
+        shorter = {settings.flag_name(context, "max_length"): str(longest)}
+        yield Change(f"Shorten the context to {longest:,} tokens", shorter, revises=True)
     if raised and wanted == ceiling:
         yield raised
-    if rank.policy.profile and rank.policy.profile.sequences > _FEWER_SEQUENCES:
-        yield Change(f"Serve at most {_FEWER_SEQUENCES} requests at once", {"--max-num-seqs": str(_FEWER_SEQUENCES)})
+    if warm_up and warm_up.sequences > _FEWER_SEQUENCES:
+        fewer = {settings.flag_name(context, "sequences"): str(_FEWER_SEQUENCES)}
+        yield Change(f"Serve at most {_FEWER_SEQUENCES} requests at once", fewer)
         if raised and longest < _SHORTEST_USEFUL and rank.kv_cache(length).high > 0:
-            yield from _all_at_once(context, {flag: f"{ceiling:g}", "--max-num-seqs": str(_FEWER_SEQUENCES)})
+            yield from _all_at_once(context, {flag: f"{ceiling:g}", **fewer})
     if rank.kv_cache(length).high < 0:
         yield from _more_room(context, rank)
 
@@ -110,7 +106,7 @@ def _all_at_once(context: Context, edits: dict[str, str]) -> Iterator[Change]:
 def _more_room(context: Context, rank: Rank) -> Iterator[Change]:
     if rank.room.others:
         yield from better_placement(context)
-        yield _stop_the_others(context)
+        yield stop_the_others(context)
     needed = (rank.weights.high + 3 * GIB) / 0.9
     if needed <= rank.room.total.likely:
         return
@@ -120,28 +116,20 @@ def _more_room(context: Context, rank: Rank) -> Iterator[Change]:
     )
 
 
-def _stop_the_others(context: Context) -> Change:
-    pairs = zip(devices.used_indices(context), devices.used(context), strict=True)
-    busy = [index for index, gpu in pairs if room_on(gpu, context).others]
-    freed = {f"gpus.{index}.memory_used_bytes": "0" for index in busy}
-    return Change(f"Stop what else runs on GPU {', '.join(map(str, busy))}", assume=freed)
-
-
 def _hundredths_below(fraction: float) -> float:
     return math.floor(fraction * 100) / 100
 
 
 def share_is_not_free(context: Context) -> Result | None:
     """Needs no model: the engine looks before it loads one."""
-    fraction = budget.vllm_fraction(context)
-    if budget.vllm_mode(context) != "share" or not devices.used(context):
+    share = context.server.memory_share(context)
+    fraction = share.fraction.likely
+    if share.mode != "share" or not devices.used(context):
         return None
     pairs = zip(devices.used_indices(context), devices.used(context), strict=True)
     index, room = min(((index, room_on(gpu, context)) for index, gpu in pairs), key=lambda pair: pair[1].free.high)
     spare = room.total.times(exactly(max(1 - fraction, 0))).minus(exactly(room.others))
-    # V0 does not look: it runs out later, and only if what others hold is in the way.
-    looks = settings.v1(context) and in_releases(context, "checks_free_memory")
-    severity = severity_of(spare.minus(room.context) if looks else spare)
+    severity = severity_of(spare.minus(room.context) if share.tested_first else spare)
     if severity is None or fraction > 1:
         return None
     held = f"others hold {size(room.others)}" if room.others else "the engine's own CUDA context comes first"
@@ -152,47 +140,29 @@ def share_is_not_free(context: Context) -> Result | None:
 
     def changes() -> Iterator[Change]:
         yield from better_placement(context)
-        lower = min(_hundredths_below((room.free.low - 0.5 * GIB) / room.total.high), 0.95)
+        lower = min(_hundredths_below((room.free.low - 0.5 * GIB) / room.total.high), context.spec.memory.safe_share)
         if lower > 0:
-            yield Change(f"Lower --gpu-memory-utilization to {lower:g}", {"--gpu-memory-utilization": f"{lower:g}"})
+            flag = settings.flag_name(context, "utilization")
+            yield Change(f"Lower {flag} to {lower:g}", {flag: f"{lower:g}"})
         if room.others:
-            yield _stop_the_others(context)
+            yield stop_the_others(context)
 
     return Result(detail, severity, changes)
 
 
 def little_headroom(context: Context) -> Result | None:
     rank = min(budget.ranks(context), key=lambda rank: rank.room.free.likely)
-    profile, length = rank.policy.profile, budget.length(context)
-    if profile is not None and (profile.graphs_counted or not profile.graphs or rank.policy.fixed_bytes):
+    warm_up = rank.policy.warm_up
+    length = budget.length(context)
+    if warm_up is not None and (warm_up.graphs_counted or not warm_up.graphs or rank.policy.fixed_bytes):
         return None
-    outside, needed = (
-        rank.room.free.likely - rank.budget(length).likely,
-        0.8 * profile.graphs if profile else _SGLANG_WORKING_ROOM,
-    )
-    if outside >= needed or not settings.utilization_flag(context) or (profile and share_is_not_free(context)):
+    outside = rank.room.free.likely - rank.budget(length).likely
+    needed = 0.8 * warm_up.graphs if warm_up else context.spec.memory.working_room_gib * GIB
+    if outside >= needed or not settings.utilization_flag(context) or (warm_up and share_is_not_free(context)):
         return None
-    lower = _hundredths_below(rank.policy.fraction.likely - (needed * 1.5 - outside) / rank.room.total.likely)
+    lower = _hundredths_below(rank.share.fraction.likely - (needed * 1.5 - outside) / rank.room.total.likely)
     flag = settings.flag_name(context, "utilization")
     return Result(
         f"{size(max(outside, 0))} of GPU {rank.gpu} stay outside the budget, and about {size(needed)} more are needed.",
         changes=lambda: [Change(f"Lower {flag} to {lower:g}", {flag: f"{lower:g}"})],
     )
-
-
-def unbalanced(context: Context) -> Result | None:
-    free = [room_on(gpu, context).free for gpu in devices.used(context)]
-    if len(free) < 2:
-        return None
-    least, most = min(free, key=lambda span: span.likely), max(free, key=lambda span: span.likely)
-    if least.likely >= most.likely * _SGLANG_BALANCE:
-        return None
-
-    def changes() -> Iterator[Change]:
-        yield from better_placement(context)
-        if any(room_on(gpu, context).others for gpu in devices.used(context)):
-            yield _stop_the_others(context)
-
-    certain = least.high < most.low * _SGLANG_BALANCE
-    detail = f"Free memory on its GPUs ranges from {size(least.likely)} to {size(most.likely)}."
-    return Result(detail, "error" if certain else "warning", changes)

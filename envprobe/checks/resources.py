@@ -4,15 +4,15 @@ from envprobe.facts.unknown import need
 from envprobe.rules.context import Context
 from envprobe.rules.result import Change, Result
 from envprobe.subjects.command import flags, settings
+from envprobe.subjects.memory.weights import offloaded_gib
 from envprobe.support.text import size
 
-_PORT_FLAGS = {"vllm": ("--port", 8000), "sglang": ("--port", 30000), "torchrun": ("--master-port", 29500)}
 _LAST_PORT = 65535
 
 
 def port_taken(context: Context) -> Result | None:
-    flag, usual = _PORT_FLAGS[str(context.engine)]
-    port = flags.value(context, flag) if flags.given(context, flag) else usual
+    flag = settings.flag_name(context, "port")
+    port = flags.value(context, flag)
     busy = need(context.launch.busy_ports, "launch.busy_ports")
     if not str(port).isdecimal() or int(port) not in busy:
         return None
@@ -22,7 +22,7 @@ def port_taken(context: Context) -> Result | None:
 
 
 def offload_does_not_fit(context: Context) -> Result | None:
-    asked = int(flags.number(context, "--cpu-offload-gb") * settings.ranks(context) * 2**30)
+    asked = int(offloaded_gib(context) * settings.ranks(context) * 2**30)
     pinned = min(asked, need(context.model.weight_bytes, "model.weight_bytes"))
     ram = need(context.host.system.ram_bytes, "system.ram_bytes")
     return Result(f"{size(pinned)} of weights would be kept in {size(ram)} of RAM.") if pinned > ram else None

@@ -39,7 +39,7 @@ class Launch(Struct, frozen=True):
     words: tuple[str, ...]
     # None for a command that is no known engine.
     engine: str | None = None
-    # Which of the engine's front doors, such as "serve", "api_server" or "train".
+    # Which of the engine's entry points, such as "serve", "api_server" or "train".
     entry: str | None = None
     # Where the engine's own arguments start in `words`.
     arguments_at: int = 0

@@ -5,21 +5,22 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
-from envprobe.engines.training.inner_engine import implied_launch
+from envprobe.engines import load_engine
 from envprobe.facts.host import Host
 from envprobe.facts.launch import Launch
 from envprobe.facts.model import Model
 from envprobe.facts.report import SEVERITIES, Severity, Unchecked
 from envprobe.facts.unknown import NotApplicable, Unknown
 from envprobe.judge.inputs import Inputs
+from envprobe.matrix.engine_spec import engine_spec
 from envprobe.matrix.rule import Matrix, Rule
-from envprobe.matrix.store import table
 from envprobe.matrix.tables.reporting import order_table
 from envprobe.rules.context import Context
 from envprobe.rules.evaluate import fill_in, holds
 from envprobe.rules.registry import registered
 from envprobe.rules.release_match import release_matches
 from envprobe.rules.result import Result
+from envprobe.subjects.inner_engine import implied_launch
 from envprobe.support.versions import satisfies
 
 # One context for each release as which the engine is judged.
@@ -56,7 +57,7 @@ class Evaluation:
         self.launch = launch
         self.model = model
         self.matrix = matrix
-        self._earlier = {each.engine: inputs for each, inputs in earlier._inputs.items()} if earlier else {}
+        self._earlier = {each.engine_name: inputs for each, inputs in earlier._inputs.items()} if earlier else {}
         self._inputs: dict[Context, Inputs] = {}
         self.neighbours = self._neighbours(launch, launch.engine if launch else None)
         self._results: dict[str, Fired | Unchecked | None] = {}
@@ -117,7 +118,7 @@ class Evaluation:
             return []
         if not rule.engines:
             return [self.neighbours]
-        return [neighbours for neighbours in self._by_engine if neighbours[0].engine in rule.engines]
+        return [neighbours for neighbours in self._by_engine if neighbours[0].engine_name in rule.engines]
 
     @cached_property
     def _by_engine(self) -> list[Neighbours]:
@@ -128,13 +129,15 @@ class Evaluation:
         return [self._neighbours(None, engine) for engine in engines if self._installed(engine)]
 
     def _installed(self, engine: str) -> str | None:
-        return self.host.package(table(f"engines/{engine}")["package"]) or None
+        return self.host.package(engine_spec(engine).package) or None
 
     def _neighbours(self, launch: Launch | None, engine: str | None) -> Neighbours:
         installed = self._installed(engine) if engine else None
         candidates = release_matches(engine, installed, self.matrix) if engine and installed else ()
-        contexts = tuple(Context(self.host, launch, self.model, engine, match) for match in candidates or (None,))
-        self._inputs.update((context, Inputs(context, self._earlier.get(context.engine))) for context in contexts)
+        contexts = tuple(
+            Context(self.host, launch, self.model, engine, match, load_engine) for match in candidates or (None,)
+        )
+        self._inputs.update((context, Inputs(context, self._earlier.get(engine))) for context in contexts)
         return contexts
 
     def _run_in(self, rule: Rule, neighbours: Neighbours) -> Fired | Unchecked | None:

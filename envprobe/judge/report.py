@@ -59,7 +59,7 @@ def finding_of(fired: Fired, fixes: tuple[Fix, ...] = ()) -> Finding:
 
 def summary_of(context: Context) -> LaunchSummary:
     launch = context.launch
-    installed = context.host.package(context.engine_data["package"]) if launch.engine else None
+    installed = context.host.package(context.spec.package) if launch.engine else None
     return LaunchSummary(
         name=launch.name or launch.model or launch.engine or "command",
         origin=launch.origin,
@@ -83,12 +83,12 @@ def _essentials_missing(context: Context) -> tuple[str, ...]:
     missing = ["gpus"] if context.host.gpus is None else []
     if context.launch_or_none is None:
         return tuple(missing)
-    if context.engine is None:
+    if context.engine_name is None:
         return ("engine", *missing)
-    installed = context.host.package(package := context.engine_data["package"])
+    installed = context.host.package(package := context.spec.package)
     if context.release_match is None and installed is not False:
         missing.append("engine.version" if installed else f"packages.{package}")
-    if context.engine_data.get("needs_model") and (context.model_or_none is None or context.model.config is None):
+    if context.spec.needs_model and (context.model_or_none is None or context.model.config is None):
         missing.append("model.config")
     if (parsed := if_known(reading.parsed, context)) and parsed.blind_spot:
         missing.append(parsed.blind_spot)

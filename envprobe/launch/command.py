@@ -35,6 +35,6 @@ def found_in_text(text: str, setting: Setting) -> Found:
 def _the_one(found: list[Found], setting: Setting) -> Found:
     if not found or (found[0].program.startswith("-") and not found[0].setting.container):
         raise InputError(f"{setting.origin}: no program to run; {_EXAMPLE}")
-    if len(found) > 1 and found[0].engine_door:
+    if len(found) > 1 and found[0].entry_point:
         raise InputError(f"{setting.origin}: this starts {len(found)} launches; give one, or give the file with -f")
     return found[0]

@@ -12,10 +12,11 @@ from msgspec.structs import replace
 from envprobe.facts.errors import InputError
 from envprobe.facts.launch import Launch
 from envprobe.launch.assembly import assemble
-from envprobe.launch.engines import ENGINES
+from envprobe.launch.entry_points import engine_commands
 from envprobe.launch.following import Found, as_meant, follow_script
 from envprobe.launch.setting import Setting
 from envprobe.launch.slurm import with_directives
+from envprobe.matrix.engine_spec import engine_headings
 from envprobe.support.reading import MIB, pasting_hint, read_text
 
 MAX_LAUNCHES = 1000
@@ -33,9 +34,10 @@ def launches_in_file(path: str, *, local: bool) -> list[Launch]:
     is_markdown = not text.startswith("#!") and re.search(f"(?m)^{_FENCE}", text)
     found = _in_markdown(text, path, local) if is_markdown else _in_text(text, path, local)
     # A loop, or a function that is called twice, can come to the same launch again.
-    distinct = {(one.setting.origin, one.setting.name, *one.words): one for one in found if one.engine_door}
+    distinct = {(one.setting.origin, one.setting.name, *one.words): one for one in found if one.entry_point}
     if not distinct:
-        engines = "vLLM, SGLang, LLaMA-Factory, torchrun, deepspeed and accelerate"
+        *others, last = (heading.title for heading in engine_headings().values())
+        engines = f"{', '.join(others)} and {last}"
         raise InputError(f"{path}: no launch found; looked for {engines}{pasting_hint(text)}")
     if len(distinct) > MAX_LAUNCHES:
         raise InputError(f"{path}: more than the limit of {MAX_LAUNCHES:,} launches")
@@ -75,7 +77,7 @@ def _in_script(text: str, path: str, local: bool) -> list[Found]:
         found = follow_script(text, with_directives(text, Setting(local)), path, 1, only_engines=True)
     except InputError:
         # Prose or a log is no broken script: it is a file with no launch.
-        if text.startswith("#!") or any(door in text for engine in ENGINES for door in engine.doors):
+        if text.startswith("#!") or any(command in text for command in engine_commands()):
             raise
         return []
     for applied in re.finditer(_APPLIED_MANIFEST, text) if 0 < text.count("kubectl") <= MAX_LAUNCHES else ():
@@ -116,7 +118,7 @@ def _in_markdown(text: str, path: str, local: bool) -> Iterator[Found]:
             # Blank lines in front keep the line numbers those of the file.
             for found in _in_text("\n" * line + block, path, local):
                 # A block of settings has no file that a launch could name.
-                if found.engine_door and path not in found.words:
+                if found.entry_point and path not in found.words:
                     has_found = True
                     yield found
         except InputError as error:
@@ -134,6 +136,11 @@ def _fenced_blocks(text: str) -> Iterator[tuple[int, str, str]]:
             opened, start = fence, number + 1
         elif fence and opened and fence[1].startswith(opened[1]):
             block = textwrap.dedent("\n".join(lines[start:number])) + "\n"
-            if re.search(r"vllm|sglang|llamafactory|lmf|torch|deepspeed|accelerate", block):
+            if _mentions_an_engine(block):
                 yield start, opened[2].lower(), block
             opened = None
+
+
+def _mentions_an_engine(text: str) -> bool:
+    programs = {command.split()[0] for command in engine_commands()}
+    return any(name in text for name in (*programs, *(heading.package for heading in engine_headings().values())))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from envprobe.facts.errors import InputError
 from envprobe.facts.launch import ASSIGNMENT
-from envprobe.launch.engines import FrontDoor, front_door
+from envprobe.launch.entry_points import EntryPoint, entry_point
 from envprobe.launch.named_files import text_of
 from envprobe.launch.options import leading_options
 from envprobe.launch.setting import Setting
@@ -26,7 +26,7 @@ class Found(NamedTuple):
 
     words: list[str]
     program: str
-    engine_door: FrontDoor | None
+    entry_point: EntryPoint | None
     arguments_at: int
     setting: Setting
 
@@ -76,11 +76,11 @@ def _follow(words: list[str], outer: Setting, frame: _Frame, document: str | Non
     at, setting = unwrap(words, 0, outer)
     if at >= len(words):
         return []
-    door = front_door(words, at)
-    if door is None and frame.depth < MAX_DEPTH and (inner := _inside(words, at, setting, frame, document)):
+    start = entry_point(words, at)
+    if start is None and frame.depth < MAX_DEPTH and (inner := _inside(words, at, setting, frame, document)):
         return inner
-    arguments_at = len(frame.head) + max((door.arguments_at if door else at + 1) - frame.unwritten, 0)
-    return [Found([*frame.head, *words[frame.unwritten :]], words[at], door, arguments_at, setting)]
+    arguments_at = len(frame.head) + max((start.arguments_at if start else at + 1) - frame.unwritten, 0)
+    return [Found([*frame.head, *words[frame.unwritten :]], words[at], start, arguments_at, setting)]
 
 
 def _inside(words: list[str], at: int, setting: Setting, frame: _Frame, document: str | None) -> list[Found]:
@@ -147,7 +147,7 @@ def _follow_script(
             yield from _follow(words, command.setting, frame, command.document)
 
     found = list(found_in(False))
-    engines = [one for one in found if one.engine_door] or [one for one in found_in(True) if one.engine_door]
+    engines = [one for one in found if one.entry_point] or [one for one in found_in(True) if one.entry_point]
     if cut := next((one for one in engines if one.words[-1].isspace()), None):
         raise InputError(
             f"{cut.setting.origin}: a space after a \\ ends this command early; make the \\ last on its line"

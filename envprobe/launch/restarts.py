@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from envprobe.facts.host import Gpu
 from envprobe.facts.launch import Launch
-from envprobe.launch.engines.interface import Flags
+from envprobe.launch.engine_inputs import Arguments
 from envprobe.launch.words import whole_number
-from envprobe.matrix.store import table
+from envprobe.matrix.engine_spec import engine_spec
 
 
 def may_be_restart(launch: Launch, gpus: Sequence[Gpu]) -> bool:
@@ -58,8 +58,12 @@ def _is_in_its_place(planned: Launch, running: Launch) -> bool:
 
 
 def port_of(launch: Launch) -> str | None:
-    flags = Flags(launch.arguments)
-    settings = launch.files.get(flags.value("config") or "")
-    flags.add_defaults(settings if isinstance(settings, dict) else {})
-    default = table("commands").get(launch.engine or "", {}).get("port")
-    return default and (flags.value("port") or str(default))
+    """None for anything but a server."""
+    spec = engine_spec(launch.engine) if launch.engine else None
+    flag = spec.settings.get("port") if spec and spec.kind == "server" else None
+    if launch.engine is None or not isinstance(flag, str):
+        return None
+    arguments = Arguments(launch.engine, launch.entry, launch.arguments, launch.files)
+    declared = arguments.grammar.flag(flag)
+    default = str(declared.default) if declared and declared.default else None
+    return arguments.text(flag) or default

@@ -14,12 +14,13 @@ from envprobe.facts.host import Gpu
 from envprobe.facts.launch import Container, Launch
 from envprobe.launch.assembly import assemble
 from envprobe.launch.containers.resources import gpus_listed
-from envprobe.launch.engines import front_door
+from envprobe.launch.entry_points import entry_point
 from envprobe.launch.files import named_apart
 from envprobe.launch.following import follow, shown_variables
 from envprobe.launch.restarts import port_of
 from envprobe.launch.setting import Setting
 from envprobe.launch.words import unknown_words
+from envprobe.matrix.engine_spec import engine_headings
 from envprobe.matrix.store import table
 
 Fact = TypeVar("Fact")
@@ -58,9 +59,11 @@ def _attempt(read: Callable[[], Fact]) -> Fact | None:
 
 def _engine_words(process: psutil.Process) -> list[str] | None:
     words = _attempt(process.cmdline)
-    if words and words[0].startswith(table("commands")["vllm"]["title"]):
-        return ["vllm", "serve", unknown_words("$ARGUMENTS")]
-    return words if words and front_door(words, 0) else None
+    for heading in engine_headings().values():
+        for title, command in heading.process_titles.items():
+            if words and words[0].startswith(title):
+                return [*command.split(), unknown_words("$ARGUMENTS")]
+    return words if words and entry_point(words, 0) else None
 
 
 def _launch_of(process: psutil.Process, words: list[str]) -> Launch:
@@ -122,8 +125,8 @@ def _control_group(pid: int) -> str:
 
 def _engine_packages(root: str, words: list[str], env: dict[str, str]) -> dict[str, str]:
     """The engine's version inside a container, if exactly one is installed beside the programs on its PATH."""
-    door = front_door(words, 0)
-    name = door.engine.name if door else ""
+    start = entry_point(words, 0)
+    name = start.engine if start else ""
     prefixes = {os.path.dirname(folder) for folder in [os.path.dirname(words[0]), *env.get("PATH", "").split(":")]}
     versions = {
         os.path.basename(path).removeprefix(f"{name}-").removesuffix(".dist-info")

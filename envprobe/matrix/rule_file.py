@@ -11,10 +11,11 @@ from msgspec.structs import astuple
 from envprobe.facts.codec import check_schema_version, decode
 from envprobe.facts.errors import InputError, suggestion
 from envprobe.facts.report import Category, Scope, Severity
+from envprobe.matrix.engine_spec import engine_headings
 from envprobe.matrix.expression import compile_expression, compile_template
 from envprobe.matrix.needs import needs_of, releases_of
 from envprobe.matrix.rule import FixTemplate, Node, Prose, Rule
-from envprobe.matrix.store import DATA_DIR, packed
+from envprobe.matrix.store import packed
 from envprobe.support.reading import MIB, parse_toml, read_text
 
 # Given a kind ("derived", "check" or "search"), a name and a number of arguments, raises InputError unless `assess`
@@ -114,7 +115,7 @@ def _validate(written: RuleFile, path: str) -> None:
         raise InputError(f"id {written.id!r} must be the file's name")
     if not (written.when or written.check or written.log):
         raise InputError("a rule needs when, check or log")
-    engines = [name.removesuffix(".toml") for name in os.listdir(os.path.join(DATA_DIR, "engines"))]
+    engines = list(engine_headings())
     for engine in written.engines:
         if engine not in engines:
             raise InputError(f"engines: there is no engine {engine}{suggestion(engine, engines)}")

@@ -1,22 +1,31 @@
-"""Lists in an engine's data whose entries hold for a range of `versions` and a `when` in the language of rules."""
+"""The parts of an engine's data that are written in the language of rules."""
 
 import functools
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TypeVar
 
 from envprobe.facts.unknown import NotApplicable, Unknown
+from envprobe.matrix.engine_spec import Condition, Conditional
 from envprobe.matrix.rule import Node
 from envprobe.rules.context import Context
 from envprobe.rules.evaluate import evaluate
 
+Entry = TypeVar("Entry", bound=Conditional)
 
-def applicable(context: Context, entries: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+
+def engine_says(context: Context, name: Condition) -> bool:
+    """Whether any that the engine lists under this name in [conditions] holds."""
+    listed = context.spec.conditions.get(name, ()) if context.engine_name else ()
+    return any(evaluate(_compiled(condition), context) for condition in listed)
+
+
+def applicable(context: Context, entries: Iterable[Entry]) -> Iterator[Entry]:
     """Those that hold. Unknown comes only after them, so that a caller who needs just one is not stopped by it."""
     missing: list[str] = []
     for entry in entries:
         try:
-            in_range = "versions" not in entry or context.version_in(entry["versions"])
-            if in_range and ("when" not in entry or evaluate(_compiled(entry["when"]), context)):
+            in_range = entry.versions is None or context.version_in(entry.versions)
+            if in_range and (entry.when is None or evaluate(_compiled(entry.when), context)):
                 yield entry
         except NotApplicable:
             continue

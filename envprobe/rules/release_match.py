@@ -6,8 +6,8 @@ import functools
 from packaging.version import Version
 
 from envprobe.matrix import releases
+from envprobe.matrix.engine_spec import engine_spec
 from envprobe.matrix.rule import Matrix
-from envprobe.matrix.store import table
 from envprobe.rules.context import ReleaseMatch
 from envprobe.support.versions import base_version, parse_version
 
@@ -15,7 +15,7 @@ from envprobe.support.versions import base_version, parse_version
 def release_matches(engine: str, installed: str, matrix: Matrix) -> tuple[ReleaseMatch, ...]:
     """One for a release, its neighbours for a dev build, and none where the version says nothing."""
     found = from_shipped_tables(engine, installed)
-    own_tables = matrix.installed.get((table(f"engines/{engine}")["package"], installed))
+    own_tables = matrix.installed.get((engine_spec(engine).package, installed))
     if own_tables is None:
         return found
     return tuple(ReleaseMatch(release_match.version, own_tables, True) for release_match in found)
@@ -28,8 +28,8 @@ def parsed_versions(package: str) -> tuple[Version, ...]:
 
 @functools.cache
 def from_shipped_tables(engine: str, installed: str) -> tuple[ReleaseMatch, ...]:
-    data = table(f"engines/{engine}")
-    package, version = data["package"], parse_version(installed)
+    spec = engine_spec(engine)
+    package, version = spec.package, parse_version(installed)
     if version is None:
         return ()
     own = str(base_version(installed))
@@ -49,7 +49,7 @@ def from_shipped_tables(engine: str, installed: str) -> tuple[ReleaseMatch, ...]
     if not version.is_prerelease:
         return (at(-1, own, exact=False),) if above == len(known) else (at(above - 1, own), at(above, own))
     indices = [above - 1, above]
-    if "patches_branch_from" in data and version >= Version(data["patches_branch_from"]) and version.micro:
+    if spec.patches_branch_from and version >= Version(spec.patches_branch_from) and version.micro:
         # Main calls itself 0.17.1.devN while it heads for 0.18.0, and the real 0.17.1 comes from a side branch.
         indices.append(bisect.bisect_left(known, Version(f"{version.major}.{version.minor + 1}")))
     return tuple(at(index) if index < len(known) else at(-1, own, exact=False) for index in dict.fromkeys(indices))

@@ -1,23 +1,21 @@
 """The alternatives to a launch that are worth laying side by side: splits, releases, context lengths, drivers."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 from envprobe.facts.report import Fix
 from envprobe.facts.unknown import need
 from envprobe.judge.evaluation import Evaluation
 from envprobe.judge.report import if_known
-from envprobe.matrix import hardware, releases
 from envprobe.rules.context import Context
 from envprobe.rules.result import Change
-from envprobe.search.candidates import install_change
+from envprobe.search import candidates
 from envprobe.search.trial import Trial
 from envprobe.subjects.checkpoint import model
 from envprobe.subjects.command import settings
-from envprobe.subjects.devices import devices
 from envprobe.support.versions import minor_of, parse_version
 
-_MOST_RANKS = 64
 _SHORTEST_CONTEXT = 2048
 
 
@@ -53,35 +51,34 @@ def taken(chosen: Iterable[Option], evaluation: Evaluation) -> Fix | None:
 
 
 def splits(context: Context) -> list[Option]:
-    now = settings.tp(context), settings.pp(context)
-    gpus = len(if_known(devices.visible, context) or ()) * settings.nodes(context) // settings.dp(context)
-    gpus = min(gpus or now[0] * now[1], _MOST_RANKS)
-    counts = [count for count in range(1, gpus + 1) if gpus % count == 0 or count.bit_count() == 1]
-    pairs = {now, *((count // pp, pp) for count in counts for pp in range(1, count + 1) if count % pp == 0)}
-    found = []
-    for pair in sorted(pairs, key=lambda pair: (pair[0] * pair[1], pair[1])):
-        changed = [(name, new) for name, old, new in zip(("tp", "pp"), now, pair, strict=True) if new != old]
-        flags: dict[str, str | bool] = {settings.flag_name(context, name): str(new) for name, new in changed}
-        label = f"TP {pair[0]} × PP {pair[1]}"
-        found.append(Option(label, Change(f"Use {label}", flags) if flags else None))
-    return found
+    """With the launch's replicas, on a number of GPUs that is a power of two or leaves none over."""
+    now = candidates.split_now(context)
+    each = candidates.gpus_available(context) // now.dp
+
+    def is_shown(split: candidates.Split) -> bool:
+        gpus = split.tp * split.pp
+        return split.dp == now.dp and (each % gpus == 0 or gpus.bit_count() == 1)
+
+    shown = sorted({now, *filter(is_shown, candidates.splits(context))}, key=lambda split: (split.ranks, split.pp))
+    return [
+        Option(f"TP {split.tp} × PP {split.pp}", None if split == now else candidates.split_change(context, split))
+        for split in shown
+    ]
 
 
 def engine_releases(context: Context) -> list[Option]:
     """The last patch of each minor release, and all patches of the installed one."""
-    package = context.engine_data["package"]
+    package = context.spec.package
     installed = context.host.package(package) or None
-    published = [name for name in releases.versions(package) if name not in releases.yanked(package)]
+    published = candidates.published(package)
     last_patches = {minor_of(name): name for name in published}.values()
     shown = [name for name in published if name in last_patches or minor_of(name) == minor_of(installed or "")]
-    return _versions(shown, installed, lambda version: install_change(context, package, version))
+    return _versions(shown, installed, partial(candidates.install_change, context, package))
 
 
 def drivers(context: Context) -> list[Option]:
     return _versions(
-        hardware.driver_versions(),
-        context.host.driver.version or None,
-        lambda version: Change(f"Install driver {version}", assume={"driver.version": version}),
+        candidates.drivers(), context.host.driver.version or None, partial(candidates.driver_change, context)
     )
 
 

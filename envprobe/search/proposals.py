@@ -13,7 +13,7 @@ from envprobe.rules.evaluate import evaluate, fill_in, holds
 from envprobe.rules.functions import as_text
 from envprobe.rules.registry import registered
 from envprobe.rules.result import Change
-from envprobe.search.candidates import Run
+from envprobe.search.runs import Run
 from envprobe.subjects.placement import other_cards
 
 Item = TypeVar("Item")

@@ -4,12 +4,12 @@ import json
 import shlex
 from typing import NamedTuple
 
-from envprobe.engines.training.inner_engine import mapped_back
 from envprobe.facts.errors import InputError
 from envprobe.facts.report import Fix
 from envprobe.facts.unknown import NotApplicable, Unknown
 from envprobe.judge.evaluation import Evaluation
 from envprobe.rules.result import Change
+from envprobe.subjects.inner_engine import mapped_back
 from envprobe.whatif.assume import assume
 from envprobe.whatif.editing import edited_launch
 from envprobe.whatif.effective_host import with_image_torch

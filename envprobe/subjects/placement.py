@@ -7,9 +7,9 @@ from typing import NamedTuple
 from envprobe.facts.unknown import Unknown, need
 from envprobe.rules.context import Context, derived
 from envprobe.rules.result import Change
+from envprobe.rules.span import GIB
 from envprobe.subjects.devices import devices, links
-from envprobe.subjects.memory.card import held_by_others
-from envprobe.subjects.memory.span import GIB
+from envprobe.subjects.memory.card import held_by_others, room_on
 
 # A display or a monitoring agent holds less than this.
 BUSY_BYTES = GIB
@@ -92,3 +92,10 @@ def _cost(indices: Sequence[int], width: int, context: Context) -> Cost:
         slowness = 0
     busy = sum(held_by_others(gpu, context) >= BUSY_BYTES for gpu in gpus)
     return Cost(busy, len({gpu.name for gpu in gpus}), slowness, len({gpu.numa_node for gpu in gpus}))
+
+
+def stop_the_others(context: Context) -> Change:
+    pairs = zip(devices.used_indices(context), devices.used(context), strict=True)
+    busy = [index for index, gpu in pairs if room_on(gpu, context).others]
+    freed = {f"gpus.{index}.memory_used_bytes": "0" for index in busy}
+    return Change(f"Stop what else runs on GPU {', '.join(map(str, busy))}", assume=freed)

@@ -14,7 +14,7 @@ def edited_launch(context: Context, change: Change) -> Launch | None:
     """None where the change cannot be written into this command."""
     launch = context.launch
     if change.flags or change.rename:
-        if context.engine is None:
+        if context.engine_name is None:
             return None
         grammar, parsed = reading.grammar(context), reading.parsed(context)
         arguments = edited_arguments(launch.arguments, grammar, parsed, change.flags, change.rename)

@@ -12,7 +12,7 @@ from envprobe.judge.report import summary_of
 from envprobe.launch.command import launch_from_text
 from envprobe.launch.config import load_config
 from envprobe.logs.reader import read_log
-from envprobe.matrix.store import table
+from envprobe.matrix.engine_spec import engine_spec
 from envprobe.matrix.tables.logs import logs_table
 from envprobe.support.versions import parse_version
 from envprobe.whatif.assume import assume, parse_assumptions
@@ -70,14 +70,14 @@ def _could_be_from(host: Host, log: Log, launch: Launch | None) -> bool:
     """A laptop's facts would only mislead about a server's log."""
     engine = log.engine or (launch.engine if launch else None)
     has_gpus = host.gpus != () or host.driver.state not in ("absent", None)
-    return has_gpus and (engine is None or bool(host.package(table(f"engines/{engine}")["package"])))
+    return has_gpus and (engine is None or bool(host.package(engine_spec(engine).package)))
 
 
 def _as_logged(host: Host, log: Log) -> Host:
     """The version that ran counts, whatever is installed now."""
     if log.engine is None or log.engine_version is None or parse_version(log.engine_version) is None:
         return host
-    package = table(f"engines/{log.engine}")["package"]
+    package = engine_spec(log.engine).package
     same = parse_version(host.package(package) or "") == parse_version(log.engine_version)
     return (
         host

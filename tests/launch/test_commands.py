@@ -53,7 +53,7 @@ def test_wrappers_are_stepped_over(wrapper):
         ("accelerate launch t.py --model_name_or_path org/m", "accelerate", "launch", "t.py"),
     ],
 )
-def test_front_doors(command, engine, entry, first_argument):
+def test_entry_points(command, engine, entry, first_argument):
     launch = read(command)
     assert (launch.engine, launch.entry, launch.model, launch.arguments[0]) == (engine, entry, "org/m", first_argument)
 

@@ -1,5 +1,6 @@
 """Contexts for a model that is given as a config."""
 
+from envprobe.engines import load_engine
 from envprobe.facts.host import Gpu, Host
 from envprobe.facts.model import Model
 from envprobe.launch.command import launch_from_text
@@ -17,4 +18,4 @@ def model_like(shape="dense-8b", fields=None, **config):
 
 def context_for(model, flags="", engine="vllm", version="0.35.0", env=""):
     launch = launch_from_text(f"{env} {PROGRAMS[engine]} {flags}", local=False)
-    return Context(HOST, launch, model, engine, ReleaseMatch(version, release(engine, version), True))
+    return Context(HOST, launch, model, engine, ReleaseMatch(version, release(engine, version), True), load_engine)

@@ -11,7 +11,7 @@ from envprobe.facts.host import Cpu, Driver, Gpu, Host, Python, System, Topology
 from envprobe.facts.model import Model, Tensor
 from envprobe.launch.command import launch_from_text
 from envprobe.matrix import hardware, releases
-from envprobe.matrix.store import table
+from envprobe.matrix.engine_spec import engine_spec
 from envprobe.search.candidates import nearest_match
 from envprobe.subjects.packages.requirements import matching_versions, requirements
 from envprobe.support.reading import parse_toml, read_text
@@ -76,7 +76,7 @@ def example_host(example, engine):
         python=Python("3.12.3"),
     )
     facts = {path: value if isinstance(value, str) else json.dumps(value) for path, value in example.assume.items()}
-    package = table(f"engines/{engine}")["package"] if engine else "torch"
+    package = engine_spec(engine).package if engine else "torch"
     newest = {name: (releases.versions(name) or ("1.0",))[-1] for name in (package, "torch")}
     version = facts.get(f"packages.{package}", newest[package])
     defaults = {f"packages.{package}": version}

@@ -8,7 +8,7 @@ from envprobe.arguments.parsed import Use
 from envprobe.arguments.values import guessed
 from envprobe.facts.errors import nearest, suggestion
 from envprobe.facts.report import Severity
-from envprobe.matrix.store import table
+from envprobe.matrix.engine_spec import Successor
 from envprobe.rules.context import Context
 from envprobe.rules.result import Change, Result
 from envprobe.subjects.command import flags, reading
@@ -48,7 +48,7 @@ def removed(context: Context) -> Result | None:
         return None
     sentences = [
         f"{subject(context)} has no {use.shown}{whereabouts(context, 'flags', f'--{use.key}')}. "
-        + _successor(context, use).get("note", "")
+        + _successor(context, use).note
         for use in uses
     ]
     detail = " ".join(sentence.strip() for sentence in sentences)
@@ -88,15 +88,13 @@ def json_keys(context: Context) -> Result | None:
                 + "."
                 for name in strangers
             ]
-            severity = (
-                lowered_by_additions(context) if context.version_in(context.engine_data["strict_json_in"]) else "info"
-            )
+            severity = lowered_by_additions(context) if context.behaves("refuses-unknown-json-keys") else "info"
             return Result(" ".join(sentences), severity, partial(_with_known_keys, context, key, members, known))
     return None
 
 
 def _with_known_keys(context: Context, key: str, members: dict[str, Any], known: list[str]) -> list[Change]:
-    renamed = context.engine_data["renamed_json_keys"]
+    renamed = context.spec.renamed_json_keys
     names = {name: name if name.replace("-", "_") in known else renamed.get(name) for name in members}
     kept = {new: members[old] for old, new in names.items() if new and new.replace("-", "_") in known}
     edits = [
@@ -120,7 +118,7 @@ def deprecated(context: Context) -> Result | None:
 def _undeclared(context: Context) -> list[Use]:
     parsed = exactly_parsed(context)
     # Such a flag hands the whole command to another program's parser.
-    if any(use.typed in context.engine_data["syntax"].get("hands_over", ()) for use in parsed.uses):
+    if any(use.typed in context.spec.syntax.hands_over for use in parsed.uses):
         return []
     uses = (use for use in parsed.uses if use.flag is None and (not use.candidates or _was_removed(context, use)))
     return list({use.typed: use for use in uses}.values())
@@ -146,7 +144,7 @@ def _respelled(context: Context, use: Use) -> str | None:
     """The flag that was surely meant: the same but for dashes and underscores, or another engine's word for it."""
     grammar = reading.grammar(context)
     same = [name for name in grammar.spellings if name.lstrip("-") == use.key.lower()]
-    foreign = context.engine_data.get("foreign_flags", {}).get(f"--{use.key}")
+    foreign = context.spec.foreign_flags.get(f"--{use.key}")
     return same[0] if same else foreign if foreign in grammar.spellings else None
 
 
@@ -179,26 +177,27 @@ def _dropped(use: Use) -> Change:
     return Change(f"Drop {use.shown}", {use.typed: False})
 
 
-def _successor(context: Context, use: Use) -> dict[str, Any]:
-    successors: dict[str, dict[str, Any]] = context.engine_data.get("successors", {})
-    return successors.get(f"--{use.key}", {})
+def _successor(context: Context, use: Use) -> Successor:
+    return context.spec.successors.get(f"--{use.key}", Successor())
 
 
 def _replaced(context: Context, use: Use) -> Change | None:
     """The same meaning in this release's words, where the engine's data knows them."""
-    successor, value = _successor(context, use), use.values[0] if use.values else ""
-    if "by_value" in successor:
-        successor = {"flags": successor["by_value"][value]} if value in successor["by_value"] else {"by_hand": True}
-    if successor.get("by_hand"):
+    successor = _successor(context, use)
+    if successor.by_value is not None:
+        value = use.values[0] if use.values else ""
+        known = value in successor.by_value
+        successor = Successor(flags=successor.by_value[value]) if known else Successor(by_hand=True)
+    if successor.by_hand:
         return None
-    if "becomes" in successor:
-        return _renamed(use, successor["becomes"])
-    added: dict[str, str | bool] = dict(successor.get("flags", {}))
-    if "into" in successor and use.known:
-        return _moved_into_json(context, use, successor)
+    if successor.becomes:
+        return _renamed(use, successor.becomes)
+    if successor.into and use.known:
+        return _moved_into_json(context, use, successor.into)
+    added = successor.flags
     renames = {
         each.typed: new
-        for old, new in successor.get("renames", {}).items()
+        for old, new in successor.renames.items()
         for each in reading.parsed(context).uses_of(reading.grammar(context).key(old))
     }
     if not added and not renames:
@@ -211,16 +210,15 @@ def _replaced(context: Context, use: Use) -> Change | None:
     )
 
 
-def _moved_into_json(context: Context, use: Use, successor: dict[str, Any]) -> Change:
+def _moved_into_json(context: Context, use: Use, target: str) -> Change:
     """Every removed flag with the same destination goes into it, so that each of their changes gives the same JSON."""
-    target = successor["into"]
     present = flags.value(context, target) if flags.given(context, target) else {}
     members = dict(present) if isinstance(present, dict) else {}
     for each in _undeclared(context):
-        if (entry := _successor(context, each)).get("into") == target:
-            members[entry["member"]] = guessed(each.values[0]) if each.values else True
+        if (entry := _successor(context, each)).into == target:
+            members[entry.member] = guessed(each.values[0]) if each.values else True
     scaling = members.get("rope_scaling")
-    if isinstance(scaling, dict) and context.version_in(table("configs")["lengths"]["yarn_prescaled_in"]):
+    if isinstance(scaling, dict) and not context.behaves("multiplies-yarn"):
         factor, original = scaling.get("factor"), scaling.get("original_max_position_embeddings")
         if isinstance(factor, int | float) and isinstance(original, int) and factor < 2**20:
             # These releases no longer multiply the length by YaRN's factor themselves.

@@ -3,7 +3,7 @@
 import json
 import operator
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import partial
 from typing import Any
 
@@ -90,7 +90,7 @@ def not_a_choice(context: Context) -> Result | None:
         accepted = {fold(str(choice)) for choice in (*flag.choices, *flag.also)}
         for text in use.values:
             if fold(text or "None") not in accepted and str(guessed(text)) not in accepted:
-                listed = (each["table"] for each in context.engine_data.get("names", ()) if each["flag"] == flag.name)
+                listed = (each.table for each in context.spec.names if each.flag == flag.name)
                 return _not_among(context, use.typed, text, flag.choices, next(listed, ""), None)
     return None
 
@@ -98,36 +98,15 @@ def not_a_choice(context: Context) -> Result | None:
 def unregistered(context: Context) -> Result | None:
     """Names that the parser lets through, and that a registry refuses later."""
     parsed, grammar = reading.parsed(context), reading.grammar(context)
-    given = [each for each in context.engine_data["names"] if grammar.key(each["flag"]) in parsed.values]
+    given = [each for each in context.spec.names if grammar.key(each.flag) in parsed.values]
     for entry in applicable(context, given):
-        flag, name = grammar.flag(entry["flag"]), flags.value(context, entry["flag"])
+        flag, name = grammar.flag(entry.flag), flags.value(context, entry.flag)
         if flag is None or flag.choices is not None or not isinstance(name, str) or name in ("", "auto"):
             continue
-        offered = context.release_table(entry["table"])
+        offered = context.release_table(entry.table)
         if name not in offered and name.lower() not in offered:
-            return _not_among(context, flag.name, name, offered, entry["table"], lowered_by_additions(context))
+            return _not_among(context, flag.name, name, offered, entry.table, lowered_by_additions(context))
     return None
-
-
-def attention_backend(context: Context) -> Result | None:
-    name = settings.attention_backend(context)
-    if not name or name in (offered := context.release_table("attention_backends")):
-        return None
-    detail = f"{subject(context)} has no attention backend {name}{whereabouts(context, 'attention_backends', name)}."
-
-    def changes() -> Iterator[Change]:
-        better = name.removesuffix("_VLLM_V1")
-        better = better if better in offered else nearest(name, offered) or ""
-        by_flag = flags.given(context, "--attention-backend")
-        for summary, value in ((f"Use the backend {better}", better), ("Let vLLM choose the backend", ""))[
-            not better :
-        ]:
-            if by_flag:
-                yield Change(summary, {"--attention-backend": value or False})
-            else:
-                yield Change(summary, env={"VLLM_ATTENTION_BACKEND": value or False})
-
-    return Result(detail, lowered_by_additions(context), changes)
 
 
 def _not_among(
@@ -148,7 +127,7 @@ def _meant(context: Context, name: str, names: list[str], is_real: bool) -> str 
     def plain(text: str) -> str:
         return re.sub(r"[-_.]", "", text.lower())
 
-    synonyms = [word for group in context.engine_data.get("synonyms", ()) if name.lower() in group for word in group]
+    synonyms = [word for group in context.spec.synonyms if name.lower() in group for word in group]
     same = [each for each in names if plain(each) == plain(name) or each in synonyms]
     if name.isdigit():
         same = [each for each in names if each.isdigit() and int(each) >= int(name)]
@@ -157,7 +136,7 @@ def _meant(context: Context, name: str, names: list[str], is_real: bool) -> str 
 
 
 def out_of_range(context: Context) -> Result | None:
-    parsed, limits = exactly_parsed(context), context.engine_data["limits"]
+    parsed, limits = exactly_parsed(context), context.spec.limits
     for use in {use.key: use for use in parsed.uses}.values():
         value: Any = parsed.values.get(use.key)
         if use.flag is None or type(value) not in (int, float) or str(value) in use.flag.also:
@@ -175,10 +154,8 @@ def out_of_range(context: Context) -> Result | None:
 
 
 def quantization_mismatch(context: Context) -> Result | None:
-    asked, readers = settings.quantization_flag(context), context.engine_data["quantization_readers"]
-    if not asked or not any(
-        asked in names for names in (*readers.values(), context.engine_data["other_quantizations"])
-    ):
+    asked, readers = settings.quantization_flag(context), context.spec.quantization_readers
+    if not asked or not any(asked in names for names in (*readers.values(), context.spec.other_quantizations)):
         return None
     stored = model.quantization(context)
     if stored not in readers or asked in readers[stored]:

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from envprobe.facts.errors import suggestion
+from envprobe.facts.unknown import NotApplicable
 from envprobe.rules.context import Context
 from envprobe.rules.result import Change, Result
 from envprobe.subjects.command import flags
@@ -17,7 +18,9 @@ _SWITCHES = {"true": "1", "on": "1", "yes": "1", "false": "0", "off": "0", "no":
 def _own(context: Context) -> dict[str, str | None]:
     """Those that are set. None is a value that is not known."""
     seen = {**context.host.env, **context.launch.env}
-    prefix = context.engine_data["variables"]["prefix"]
+    prefix = context.spec.variables.prefix
+    if prefix is None:
+        raise NotApplicable
     return {name: value for name, value in seen.items() if name.startswith(prefix) and value is not False}
 
 
@@ -40,7 +43,7 @@ def ignored(context: Context) -> Result | None:
 
 
 def _replaced(context: Context, name: str) -> Change:
-    flag, value = context.engine_data["variables"]["successors"].get(name), context.variable(name)
+    flag, value = context.spec.variables.successors.get(name), context.variable(name)
     if flag and value and flags.declared(context, flag) and not flags.given(context, flag):
         return Change(f"Give {flag} in place of {name}", {flag: value}, {name: False})
     return _unset(name)
@@ -72,13 +75,13 @@ def refused(context: Context) -> Result | None:
 
 def withdrawn(context: Context) -> Result | None:
     """Like `refused`, for an engine whose variables are not mined."""
-    known, seen = context.engine_data["variables"], {**context.host.env, **context.launch.env}
-    names = [name for name in (*known["renamed"], *known["dropped"]) if seen.get(name, False) is not False]
+    known, seen = context.spec.variables, {**context.host.env, **context.launch.env}
+    names = [name for name in (*known.renamed, *known.dropped) if seen.get(name, False) is not False]
     if not names:
         return None
     changes = [
         Change(f"Set {new} in place of {name}", env={name: False, new: value})
-        if (new := known["renamed"].get(name)) and (value := seen[name]) and value != MASK
+        if (new := known.renamed.get(name)) and (value := seen[name]) and value != MASK
         else _unset(name)
         for name in names
     ]
@@ -93,8 +96,8 @@ def bad_value(context: Context) -> Result | None:
     ]
     if not faults:
         return None
-    known = context.engine_data["variables"]
-    read = context.version_in(known["all_read_in"]) or any(name in known["always_read"] for name, _, _ in faults)
+    known = context.spec.variables
+    read = context.behaves("reads-all-variables") or any(name in known.always_read for name, _, _ in faults)
     changes = [
         Change(f"Set {name}={number}", env={name: number})
         if (number := _SWITCHES.get(str(value).lower()))

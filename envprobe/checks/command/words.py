@@ -55,14 +55,15 @@ def _without(context: Context, parsed: Parsed, word: Word) -> Change | None:
             {text: False, before.typed: False, **negation},
         )
     if text == context.launch.model:
-        return Change("Give the model with its flag", {text: False, context.engine_data["syntax"]["model_flag"]: text})
-    harmless = not text.strip() or text.lower() in ("true", "1", "serve", "vllm", "\\")
+        return Change("Give the model with its flag", {text: False, context.spec.syntax.model_flag: text})
+    repeats_program = any(text.lower() in command.split() for command in context.spec.entry_points)
+    harmless = not text.strip() or repeats_program or text.lower() in ("true", "1", "\\")
     return Change(f"Drop the word {text!r}", {text: False}) if harmless else None
 
 
 def repeated(context: Context) -> Result | None:
     sentences, changes = [], []
-    parsed, accumulating = reading.parsed(context), context.engine_data["syntax"].get("accumulating", ())
+    parsed, accumulating = reading.parsed(context), context.spec.syntax.accumulating
     for key in parsed.values:
         uses = [use for use in parsed.uses_of(key) if not use.file and not use.path and use.flag]
         if len(uses) > 1 and key not in accumulating:
@@ -79,46 +80,13 @@ def repeated(context: Context) -> Result | None:
     return Result(" ".join(sentences), changes=partial(joined, changes)) if sentences else None
 
 
-def model_as_flag(context: Context) -> Result | None:
-    parsed = reading.parsed(context)
-    use = next((use for use in parsed.uses if use.typed == "--model" and use.values and not use.file), None)
-    # For a while only the bare word was looked for.
-    if use is None or (len(use.words) == 1 and context.version_in(">=0.8.3")):
-        return None
-    if parsed.positionals and context.version_in("<0.7.3"):
-        return None
-    change = Change("Put the model first, without --model", rename={"--model": ""})
-    return Result("", changes=lambda: [Change("Drop --model", {"--model": False}) if parsed.positionals else change])
-
-
-def model_not_first(context: Context) -> Result | None:
-    parsed = reading.parsed(context)
-    typed = {use.typed for use in parsed.uses if not use.file}
-    if not parsed.uses_of("served-model-name") or typed & {"--model", "--config"} or parsed.blind_spot:
-        return None
-    if parsed.positionals and parsed.positionals[0].source == 0:
-        return None
-    return Result(
-        "", changes=lambda: [Change("Put the model first", rename={word.text: ""}) for word in parsed.positionals[:1]]
-    )
-
-
 def model_missing(context: Context) -> Result | None:
     parsed, grammar = reading.parsed(context), reading.grammar(context)
-    if grammar.key(context.engine_data["syntax"]["model_flag"]) in parsed.values or parsed.uses_of("help"):
+    if grammar.key(context.spec.syntax.model_flag) in parsed.values or parsed.uses_of("help"):
         return None
     if parsed.blind_spot:
         raise Unknown(parsed.blind_spot)
-    return None if parsed.positionals and context.engine != "llamafactory" else Result("")
-
-
-def positional_model_ignored(context: Context) -> Result | None:
-    parsed = reading.parsed(context)
-    if "model" in parsed.values or len(parsed.positionals) != 1 or not parsed.positionals[0].known:
-        return None
-    name = parsed.positionals[0].text
-    change = Change("Give the model with --model", {name: False, "--model": name})
-    return Result(f"{name} is parsed and then not used.", changes=lambda: [change])
+    return None if parsed.positionals and context.spec.syntax.style != "keys" else Result("")
 
 
 def config_not_read(context: Context) -> Result | None:
@@ -127,21 +95,6 @@ def config_not_read(context: Context) -> Result | None:
             change = Change("Write --config and its file as two words", {"--config": use.values[0]})
             return Result(f"Nothing in {use.values[0]} takes effect.", changes=partial(list, [change]))
     return None
-
-
-def config_false_dropped(context: Context) -> Result | None:
-    parsed, grammar = reading.parsed(context), reading.grammar(context)
-    lost = []
-    for use in parsed.uses_of("config"):
-        settings = context.launch.files.get(use.values[0]) if len(use.words) > 1 else None
-        for key, value in settings.items() if isinstance(settings, dict) else ():
-            flag = grammar.flag(key) if value is False and grammar.key(key) not in parsed.values else None
-            if flag and flag.negations and (flag.default or flag.name in context.engine_data["on_unless_negated"]):
-                lost.append((key, flag.negations[0]))
-    if not lost:
-        return None
-    changes = [Change(f"Add {negation}", {negation: True}) for _, negation in lost]
-    return Result(" ".join(f"`{key}: false` has no effect." for key, _ in lost), changes=partial(joined, changes))
 
 
 def missing_files(context: Context) -> Result | None:

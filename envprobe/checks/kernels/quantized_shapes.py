@@ -13,7 +13,6 @@ from envprobe.structure.layout import Shard
 from envprobe.structure.parts import Scheme
 from envprobe.subjects.checkpoint import model
 from envprobe.subjects.command import flags, settings
-from envprobe.subjects.command.behaviour import behaves, released_in
 from envprobe.subjects.devices import devices
 from envprobe.subjects.kernels import kernels
 from envprobe.subjects.sharding import layers
@@ -35,17 +34,15 @@ def group_split(context: Context) -> Result | None:
         if model.quantization(context) == "awq" or kernels.on_plain_kernels(context):
             return _cut(context, shard, f"groups of {scheme.group}")
         if not scheme.reordered:
-            # vLLM builds such a GPTQ layer if any kernel takes it, with too few scales for its inputs.
-            unchecked = (
-                model.quantization(context) == "gptq" and context.engine == "vllm" and _taken(context, shard, scheme)
-            )
+            builds_it = model.quantization(context) == "gptq" and context.behaves("builds-ragged-gptq")
+            unchecked = builds_it and _taken(context, shard, scheme)
             return _cut(context, shard, f"groups of {scheme.group}", "warning" if unchecked else None)
     return None
 
 
 def no_kernel(context: Context) -> Result | None:
     awq = model.quantization(context) == "awq"
-    if kernels.on_plain_kernels(context) or (awq and behaves(context, "awq-falls-back")):
+    if kernels.on_plain_kernels(context) or (awq and context.behaves("awq-falls-back")):
         return None
     if quantized_support.capability(context):
         return None
@@ -65,10 +62,10 @@ def expert_groups(context: Context) -> Result | None:
             continue
         ragged, unit = shard.inputs % scheme.group != 0, f"groups of {scheme.group}"
         if ragged and compressed:
-            return _cut(context, shard, unit, None if behaves(context, "refuses-ragged-experts") else "warning")
+            return _cut(context, shard, unit, None if context.behaves("refuses-ragged-experts") else "warning")
         too_fine = math.gcd(scheme.group, shard.inputs) < _SMALLEST_GROUP
         if ragged and too_fine:
-            return _cut(context, shard, unit, None if behaves(context, "halves-expert-groups") else "warning")
+            return _cut(context, shard, unit, None if context.behaves("halves-expert-groups") else "warning")
         if _outrun_by_kernel(context, shard, scheme):
             unit = f"the expert kernel's steps of {_EXPERT_KERNEL_STEP}"
             return _cut(context, shard, unit, None if ragged else "warning")
@@ -114,7 +111,7 @@ def _unpadded_on_marlin(context: Context, shard: Shard, scheme: Scheme) -> bool:
     entry = table("quantization")["marlin"]["unpadded"].get(scheme.kind)
     if entry is None or not satisfies(devices.capability(context), entry["capability"]):
         return False
-    return released_in(context, entry["experts" if shard.linear.experts else "linear"])
+    return context.released_in(entry["experts" if shard.linear.experts else "linear"])
 
 
 def _linear_blocks(context: Context, shard: Shard, scheme: Scheme) -> Result | None:
@@ -123,9 +120,9 @@ def _linear_blocks(context: Context, shard: Shard, scheme: Scheme) -> Result | N
         return _cut(context, shard, f"blocks of {scheme.group}") if ragged else None
     widths, fused = shard.outputs, len(shard.outputs) > 1
     exempt = shard.linear.role == "gates" or kernels.has_trait(context, "ragged-attention-blocks")
-    if fused and (exempt or behaves(context, "fused-parts-may-be-ragged")):
+    if fused and (exempt or context.behaves("fused-parts-may-be-ragged")):
         return None
-    if shard.ranks == 1 and (not fused or behaves(context, "last-part-may-be-ragged")):
+    if shard.ranks == 1 and (not fused or context.behaves("last-part-may-be-ragged")):
         widths = widths[:-1]
     width = next((width for width in widths if width % scheme.block), None)
     if width is None:
@@ -141,11 +138,11 @@ def _expert_blocks(context: Context, shard: Shard, scheme: Scheme) -> Result | N
     has_fp8 = satisfies(devices.capability(context), ">=8.9")
     native = model.quantization(context) == "fp8"
     backend = flags.given(context, "--moe-backend") and flags.value(context, "--moe-backend")
-    pads = native and behaves(context, "pads-expert-blocks") and shard.linear.inputs % scheme.block == 0
+    pads = native and context.behaves("pads-expert-blocks") and shard.linear.inputs % scheme.block == 0
     if pads and backend not in (False, "auto"):
         return None
     refined = math.gcd(scheme.block, shard.inputs, shard.outputs[0])
-    if native and has_fp8 and refined >= _SMALLEST_GROUP and behaves(context, "refines-expert-blocks"):
+    if native and has_fp8 and refined >= _SMALLEST_GROUP and context.behaves("refines-expert-blocks"):
         return None
     result = _cut(context, shard, f"blocks of {scheme.block}")
     padding = [Change("Have Marlin pad the experts", {"--moe-backend": "marlin"})] if pads else []
@@ -163,7 +160,7 @@ def _taken(context: Context, shard: Shard, scheme: Scheme) -> bool:
 
 
 def _outrun_by_kernel(context: Context, shard: Shard, scheme: Scheme) -> bool:
-    if scheme.bits != 4 or shard.inputs % _EXPERT_KERNEL_STEP == 0 or not behaves(context, "expert-kernel-fixed-step"):
+    if scheme.bits != 4 or shard.inputs % _EXPERT_KERNEL_STEP == 0 or not context.behaves("expert-kernel-fixed-step"):
         return False
     return kernels.on_plain_kernels(context) or not kernels.marlin_takes_experts(context, shard, scheme)
 
@@ -173,6 +170,6 @@ def _other_kernels(context: Context, shard: Shard) -> Iterator[Change]:
     if half:
         yield Change("Compute in float16, which the Exllama kernel needs", half)
     method = model.quantization(context)
-    if method in ("awq", "gptq") and not behaves(context, f"one-{method}-method"):
+    if method in ("awq", "gptq") and not context.behaves(f"one-{method}-method"):
         yield Change(f"Use the plain {method} kernel", {settings.flag_name(context, "quantization"): method, **half})
     yield from around(context, shard)

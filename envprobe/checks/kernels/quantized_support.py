@@ -10,7 +10,6 @@ from envprobe.structure.parts import Scheme
 from envprobe.structure.schemes import modelopt_settings
 from envprobe.subjects.checkpoint import model
 from envprobe.subjects.command import settings
-from envprobe.subjects.command.behaviour import behaves, released_in
 from envprobe.subjects.devices import devices
 from envprobe.subjects.kernels import kernels
 from envprobe.subjects.sharding import layers
@@ -24,7 +23,7 @@ def capability(context: Context) -> Result | None:
     entries = [
         entry
         for entry in table("quantization")["floors"].get(method, ())
-        if not satisfies(present, f">={entry['capability']}") and released_in(context, entry)
+        if not satisfies(present, f">={entry['capability']}") and context.released_in(entry)
     ]
     # The layers are looked at only where the answer turns on them.
     entries = [entry for entry in entries if "schemes" not in entry] or [
@@ -32,7 +31,7 @@ def capability(context: Context) -> Result | None:
     ]
     if (needed := kernels.floor(context, entries)) is None:
         return None
-    release = f"{context.engine_data['title']} {context.version}"
+    release = f"{context.spec.title} {context.version}"
     return Result(f"{release} needs compute capability {needed} for these {method} weights; the GPU has {present}.")
 
 
@@ -40,7 +39,7 @@ def dtype(context: Context) -> Result | None:
     method, plain_kernels = _method(context), kernels.on_plain_kernels(context)
     plain_kernels &= settings.quantization_flag(context) != "moe_wna16"
     entry = table("quantization")["dtypes"].get("plain" if plain_kernels else method)
-    if entry is None or not released_in(context, entry) or model.dtype(context) in entry["allowed"]:
+    if entry is None or not context.released_in(entry) or model.dtype(context) in entry["allowed"]:
         return None
     kernel = f"The plain {method} kernel" if plain_kernels else method
     detail = f"{kernel} computes in {' or '.join(entry['allowed'])}, and this launch would use {model.dtype(context)}."
@@ -55,7 +54,7 @@ def fp8_hardware(context: Context) -> Result | None:
         if scheme is None or scheme.kind != "fp8":
             continue
         part = "experts" if shard.linear.experts else "blocks" if scheme.block else None
-        if part and not behaves(context, f"marlin-fp8-{part}"):
+        if part and not context.behaves(f"marlin-fp8-{part}"):
             return Result(
                 f"FP8 {part} need compute capability 8.9 in this release; the GPU has {devices.capability(context)}."
             )
@@ -69,11 +68,11 @@ def plain_experts(context: Context) -> Result | None:
     for shard, scheme in kernels.integer_shards(context, experts=True):
         if shard.linear.split != "row" or not kernels.has_fused_experts(context):
             continue
-        detail = f"This launch gets the plain {method} method, which in vLLM {context.version}"
+        detail = f"This launch gets the plain {method} method, which in {context.spec.title} {context.version}"
         changes = partial(_other_methods, context)
-        if not behaves(context, f"plain-{method}-experts"):
+        if not context.behaves(f"plain-{method}-experts"):
             return Result(f"{detail} has no expert kernel.", changes=changes)
-        handed_over = method == "awq" and behaves(context, "plain-awq-experts-need-marlin")
+        handed_over = method == "awq" and context.behaves("plain-awq-experts-need-marlin")
         if handed_over and kernels.marlin_takes_experts(context, shard, scheme) and not kernels.has_marlin(context):
             return Result(f"{detail} hands these experts to Marlin, and the GPU is too old for that.", changes=changes)
     return None
@@ -82,21 +81,19 @@ def plain_experts(context: Context) -> Result | None:
 def dropped_format(context: Context) -> Result | None:
     gptq = model.quantization(context) == "gptq"
     for scheme in _schemes(context):
-        if scheme.reordered and behaves(context, "refuses-reordered"):
+        if scheme.reordered and context.behaves("refuses-reordered"):
             return Result(f"The checkpoint orders its inputs by activation, in groups of {scheme.group}.")
         odd = scheme.zero_points or scheme.bits not in table("quantization")["marlin"]["bits"]
-        if gptq and odd and behaves(context, "one-gptq-method"):
+        if gptq and odd and context.behaves("one-gptq-method"):
             return Result(f"The checkpoint has {'a' * scheme.zero_points}symmetric {scheme.bits}-bit GPTQ weights.")
     return None
 
 
 def asymmetric_experts(context: Context) -> Result | None:
     for shard, scheme in kernels.integer_shards(context, experts=True):
-        if shard.linear.split != "row" or not scheme.zero_points or behaves(context, "asymmetric-experts"):
+        if shard.linear.split != "row" or not scheme.zero_points or context.behaves("asymmetric-experts"):
             continue
-        if not behaves(context, "asymmetric-marlin-experts") or not kernels.marlin_takes_experts(
-            context, shard, scheme
-        ):
+        if not context.behaves("asymmetric-marlin-experts") or not kernels.marlin_takes_experts(context, shard, scheme):
             return Result(
                 f"{shard.name} has zero points, and {shard.inputs} inputs on a rank.",
                 changes=partial(around, context, shard),
@@ -137,7 +134,7 @@ def _other_dtypes(context: Context, allowed: list[str]) -> Iterator[Change]:
 def _other_methods(context: Context) -> Iterator[Change]:
     if settings.quantization_flag(context):
         yield _engine_chooses(context)
-    if behaves(context, "moe-wna16-method"):
+    if context.behaves("moe-wna16-method"):
         yield Change("Use the moe_wna16 kernels", {settings.flag_name(context, "quantization"): "moe_wna16"})
 
 

@@ -18,7 +18,7 @@ def driver_below_floor(context: Context) -> Result | None:
     floor = build and cuda.floor(context, build)
     if not (floor and driver) or wheels.numbers(driver)[0] >= wheels.numbers(floor)[0]:
         return None
-    package = "torch" if build == context.host.torch.cuda else "vLLM"
+    package = "torch" if build == context.host.torch.cuda else context.spec.title
     detail = f"{package} is built for CUDA {build}, which needs driver {floor} or later; this one is {driver}."
     changes = functools.partial(_other_builds, context)
     if cuda.compat_likely(context):
@@ -53,7 +53,8 @@ def engine_lacks_gpu(context: Context) -> Result | None:
         capability = need(gpu.compute_capability, "gpus.compute_capability")
         # Most kernels are built without PTX, whatever the list says, so only native code counts.
         if not _runs([target for target in targets if target.startswith("sm_")], capability):
-            return Result(f"{_described(gpu)}; the wheel of vLLM {context.version} has code for {' '.join(targets)}.")
+            wheel = f"the wheel of {context.spec.title} {context.version}"
+            return Result(f"{_described(gpu)}; {wheel} has code for {' '.join(targets)}.")
     return None
 
 
@@ -62,14 +63,17 @@ def engine_cuda_differs(context: Context) -> Result | None:
     if not (build and torch) or wheels.numbers(build)[0] == wheels.numbers(torch)[0]:
         return None
     major, toolkit = wheels.numbers(build)[0], context.host.system.nvcc
-    detail = f"vLLM {context.version} links libcudart.so.{major}, and torch brings CUDA {torch}."
+    detail = f"{context.spec.title} {context.version} links libcudart.so.{major}, and torch brings CUDA {torch}."
     changes = functools.partial(_other_builds, context)
     if toolkit and wheels.numbers(toolkit)[0] == major:
         return Result(
             f"{detail} It loads only if the toolkit's libraries are on the loader's path.", "warning", changes
         )
-    if cuda.tag_may_be_hidden(context):
-        detail += " If this wheel is not the default one, add its tag with --assume packages.vllm=VERSION+cuNNN."
+    if cuda.tag_may_be_hidden(context, context.spec.package):
+        detail += (
+            f" If this wheel is not the default one, add its tag with"
+            f" --assume packages.{context.spec.package}=VERSION+cuNNN."
+        )
         return Result(detail, "warning" if context.launch_or_none is None else None, changes)
     return Result(detail, changes=changes)
 
@@ -81,7 +85,7 @@ def torch_without_cuda(context: Context) -> Result:
 
 
 def abi_differs(context: Context) -> Result:
-    torch, engine = wheels.installed(context, "torch"), f"{context.engine_data['title']} {context.version}"
+    torch, engine = wheels.installed(context, "torch"), f"{context.spec.title} {context.version}"
     detail = f"torch {torch} uses the C++11 ABI, and the wheels of {engine} do not."
     return Result(detail, changes=lambda: _other_builds(context))
 

@@ -51,7 +51,7 @@ def python_outside_range(context: Context) -> Result | None:
     too_old = floor is not None and wheels.numbers(found) < wheels.numbers(floor[1])
     nearest = floor[1] if floor and too_old else "3.12"
     change = Change(f"Make the environment anew on Python {nearest}", assume={"python.version": nearest})
-    detail = f"{context.engine_data['title']} {context.version} is for Python {wanted}; this is {found}."
+    detail = f"{context.spec.title} {context.version} is for Python {wanted}; this is {found}."
     return Result(detail, None if too_old else "warning", lambda: [change])
 
 

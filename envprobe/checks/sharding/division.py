@@ -12,7 +12,6 @@ from envprobe.structure.parts import Tower
 from envprobe.structure.shape import Shape, decoder_family, family
 from envprobe.subjects.checkpoint import model
 from envprobe.subjects.command import flags, settings
-from envprobe.subjects.command.behaviour import behaves, released_in
 from envprobe.subjects.sharding import layers
 from envprobe.subjects.sharding.described import description, plain
 from envprobe.subjects.sharding.parallel_layout import attention_ranks
@@ -35,7 +34,7 @@ def kv_heads(context: Context) -> Result | None:
 
 def vocabulary(context: Context) -> Result | None:
     rows, ranks = plain(context).vocabulary, layers.layout(context).vocabulary
-    if rows % ranks == 0 or behaves(context, "pads-vocabulary"):
+    if rows % ranks == 0 or context.behaves("pads-vocabulary"):
         return None
     return Result(f"{ranks} ranks cannot share the {rows} rows of the padded vocabulary equally.")
 
@@ -55,10 +54,10 @@ def state_heads(context: Context) -> Result | None:
             return Result(f"{ranks} ranks cannot share the {count} heads of a linear-attention or Mamba layer equally.")
         if kind != "groups" or ranks == 1:
             continue
-        if count % ranks and count > 1 and behaves(context, "mamba-groups-divide"):
+        if count % ranks and count > 1 and context.behaves("mamba-groups-divide"):
             return Result(f"{ranks} ranks cannot share the {count} groups of a Mamba layer equally.")
-        whole = behaves(context, "quantized-mamba-groups-divide") and count % ranks
-        if (whole or behaves(context, "quantized-mamba-stays-whole")) and description(context) is not plain(context):
+        whole = context.behaves("quantized-mamba-groups-divide") and count % ranks
+        if (whole or context.behaves("quantized-mamba-stays-whole")) and description(context) is not plain(context):
             return Result(
                 f"This release cannot divide a quantized Mamba layer of {count} group(s) among {ranks} ranks."
             )
@@ -75,16 +74,11 @@ def encoder(context: Context) -> Result | None:
 
 
 def experts(context: Context) -> Result | None:
-    if context.engine == "sglang":
-        even, spare = behaves(context, "experts-divide"), flags.number(context, "--ep-num-redundant-experts")
-    else:
-        even = flags.value(context, "--enable-eplb")
-        spare = flags.member(context, "--eplb-config", "num_redundant_experts") or flags.number(
-            context, "--num-redundant-experts"
-        )
-    if not even or not isinstance(spare, int) or (total := layers.experts(context) + spare) % settings.ep(context) == 0:
+    spare = context.server.spare_experts(context)
+    if spare is None:
         return None
-    return Result(f"{settings.ep(context)} ranks cannot share {total} experts equally.")
+    total, ranks = layers.experts(context) + spare, settings.ep(context)
+    return Result(f"{ranks} ranks cannot share {total} experts equally.") if total % ranks else None
 
 
 def context_parallel_heads(context: Context) -> Result | None:
@@ -115,7 +109,7 @@ def _kv_head_counts(context: Context) -> list[int]:
 
 def _uneven_parts(context: Context, tower: Tower, ranks: int) -> Iterator[str]:
     if tower.heads % ranks:
-        if released_in(context, family("towers", tower.kind)["any_heads_in"]):
+        if context.released_in(family("towers", tower.kind)["any_heads_in"]):
             return
         yield f"{tower.heads} attention heads"
     for linear in (*tower.layer.linears, *tower.rest.linears):

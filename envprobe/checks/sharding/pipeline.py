@@ -1,15 +1,14 @@
 """Whether a model can be cut into the pipeline stages that are asked for."""
 
 from envprobe.facts.unknown import need
-from envprobe.matrix.store import table
 from envprobe.rules.context import Context
 from envprobe.rules.result import Result
 from envprobe.structure.shape import Shape, family
 from envprobe.subjects.checkpoint import model
 from envprobe.subjects.command import settings
-from envprobe.subjects.command.behaviour import behaves
+from envprobe.subjects.command.release_names import subject
 from envprobe.subjects.sharding.described import plain
-from envprobe.subjects.sharding.parallel_layout import PARTITION_VARIABLE, stated_partition
+from envprobe.subjects.sharding.parallel_layout import stated_partition
 
 
 def unsupported(context: Context) -> Result | None:
@@ -17,9 +16,7 @@ def unsupported(context: Context) -> Result | None:
     name = next((name for name in model.architectures(context) if name in registered), None)
     if name is None or _can_be_pipelined(context, name):
         return None
-    return Result(
-        f"vLLM {context.version} cannot cut {name} into the {settings.pp(context)} stages that are asked for."
-    )
+    return Result(f"{subject(context)} cannot cut {name} into the {settings.pp(context)} stages that are asked for.")
 
 
 def too_many_stages(context: Context) -> Result | None:
@@ -31,17 +28,16 @@ def partition(context: Context) -> Result | None:
     stated = stated_partition(context)
     if stated is None or (len(stated) == settings.pp(context) and sum(stated) == _depth(context)):
         return None
-    variable = PARTITION_VARIABLE[context.engine]
+    variable = str(context.spec.sharding.partition_variable)
     wanted = f"{settings.pp(context)} numbers that add up to {_depth(context)}"
     return Result(f"{variable} is {context.variable(variable)}, and needs {wanted}.")
 
 
 def _can_be_pipelined(context: Context, architecture: str) -> bool:
-    if behaves(context, "classes-declare-pipelining"):
+    if context.behaves("classes-declare-pipelining"):
         abilities = context.release_table("abilities").get(architecture, {})
         return bool(need(abilities.get("pipeline_parallel"), "engine.tables"))
-    first = table("sharding")["first_pipelined"].get(architecture)
-    return first is not None and context.version_in(f">={first}")
+    return context.behaves("pipelines", architecture)
 
 
 def _depth(context: Context) -> int:

@@ -5,18 +5,21 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
+from msgspec.structs import asdict
 from packaging.version import Version
 
 from envprobe.arguments.parsed import Use
+from envprobe.engines.training.llamafactory import is_enabled
 from envprobe.facts.errors import nearest, suggestion
 from envprobe.facts.unknown import Unknown
+from envprobe.matrix.engine_spec import Conditional
 from envprobe.matrix.release import Release
+from envprobe.matrix.store import Table, loader
 from envprobe.rules.conditions import applicable
 from envprobe.rules.context import Context
 from envprobe.rules.release_match import from_shipped_tables
 from envprobe.rules.result import Change, Result
 from envprobe.subjects.command import flags, reading
-from envprobe.subjects.command.ranks import is_enabled
 from envprobe.subjects.command.release_names import around, joined, subject, whereabouts
 from envprobe.subjects.packages.requirements import matching_versions
 from envprobe.support.versions import parse_range, parse_version, satisfies
@@ -32,6 +35,29 @@ _COMPARISONS = {
 }
 
 
+class Need(Conditional, frozen=True, kw_only=True):
+    option: str
+    package: str
+    range: str = ""
+
+
+class Keys(Table, frozen=True, kw_only=True):
+    extra_allowed_in: str
+    successors: dict[str, str]
+    training: tuple[str, ...]
+    gone_from_transformers: dict[str, tuple[str, ...]]
+
+
+class Requirements(Table, frozen=True, kw_only=True):
+    absence_reported: tuple[str, ...]
+    needs: tuple[Need, ...]
+    usual_versions: dict[str, str]
+    keys: Keys
+
+
+data = loader("engines/llamafactory/requirements", Requirements)
+
+
 def core_versions(context: Context) -> Result | None:
     context.release_table("version_checks")
     return _unmet(context, _mined(context, lambda condition: condition == "always"))
@@ -45,7 +71,7 @@ def option_packages(context: Context) -> Result | None:
         )
 
     context.release_table("version_checks")
-    by_hand = [entry | {"mandatory": True} for entry in applicable(context, context.engine_data["needs"])]
+    by_hand = [asdict(entry) | {"mandatory": True} for entry in applicable(context, data().needs)]
     return _unmet(context, [*_mined(context, is_set), *by_hand])
 
 
@@ -69,7 +95,7 @@ def _fails(context: Context, requirement: Requirement) -> bool:
     installed = context.host.package(requirement["package"])
     version = parse_version(installed) if installed else None
     if version is None:
-        return installed is False and requirement["package"] not in context.engine_data["absence_reported"]
+        return installed is False and requirement["package"] not in data().absence_reported
     clauses = parse_range(requirement.get("range", ""))[0]
     return not all(_COMPARISONS[clause.operator](version, Version(clause.version)) for clause in clauses)
 
@@ -108,7 +134,7 @@ def _unmet(context: Context, requirements: Iterable[Requirement]) -> Result | No
 def _installation(context: Context, requirement: Requirement) -> Change:
     package, wanted = requirement["package"], requirement.get("range", "")
     bounds = [clause.version for sign in (">=", "<=") for clause in parse_range(wanted)[0] if clause.operator == sign]
-    usual = context.engine_data["usual_versions"].get(package)
+    usual = data().usual_versions.get(package)
     candidates = (
         matching_versions(package, wanted)
         or [*bounds, *filter(None, [usual])][: len(bounds) if len(bounds) > 1 else None]
@@ -119,18 +145,18 @@ def _installation(context: Context, requirement: Requirement) -> Change:
 
 
 def unused_keys(context: Context) -> Result | None:
-    known, uses = context.engine_data["keys"], {use.key: use for use in reading.parsed(context).uses}.values()
-    if not uses or (is_enabled(context, "ALLOW_EXTRA_ARGS") and context.version_in(known["extra_allowed_in"])):
+    known, uses = data().keys, {use.key: use for use in reading.parsed(context).uses}.values()
+    if not uses or (is_enabled(context, "ALLOW_EXTRA_ARGS") and context.version_in(known.extra_allowed_in)):
         return None
     own = context.release_table("arguments")
     faults = [(use, why) for use in uses if _name(use) not in own and (why := _why_unused(context, _name(use)))]
     if not faults:
         return _misspelt(
-            [use for use in uses if _name(use) not in own and _name(use) not in known["training"]],
-            [*own, *known["training"]],
+            [use for use in uses if _name(use) not in own and _name(use) not in known.training],
+            [*own, *known.training],
         )
     detail = " ".join(f"{use.shown} {why}." for use, why in faults[:8])
-    successors = [(use, known["successors"].get(_name(use))) for use, _ in faults]
+    successors = [(use, known.successors.get(_name(use))) for use, _ in faults]
     edits = ", ".join(f"rename {_name(use)} to {new}" if new else f"remove {_name(use)}" for use, new in successors)
     if context.launch.entry == "eval" and any(_name(use) in ("do_eval", "do_predict") for use, _ in faults):
         return Result(detail, changes=lambda: [Change("Run it with `train`, which also evaluates and predicts")])
@@ -161,14 +187,14 @@ def _name(use: Use) -> str:
 
 
 def _why_unused(context: Context, name: str) -> str | None:
-    known = context.engine_data["keys"]
-    if name in known["training"] and context.launch.entry != "train":
+    known = data().keys
+    if name in known.training and context.launch.entry != "train":
         return f"is for training, and `{context.launch.entry}` does not take it"
-    for versions, names in known["gone_from_transformers"].items():
+    for versions, names in known.gone_from_transformers.items():
         installed = name in names and context.package("transformers")
         if installed and not satisfies(installed, versions):
             return f"is gone from transformers {context.host.package('transformers')}"
-    if any(around(context, "arguments", name)) and name not in known["training"]:
+    if any(around(context, "arguments", name)) and name not in known.training:
         return f"is unknown to {subject(context)}{whereabouts(context, 'arguments', name)}"
     return None
 

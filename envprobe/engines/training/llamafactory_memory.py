@@ -7,13 +7,13 @@ from envprobe.facts.unknown import NotApplicable, Unknown, need
 from envprobe.matrix.store import table
 from envprobe.rules.context import Context
 from envprobe.rules.result import Result
+from envprobe.rules.span import GIB
 from envprobe.structure import loads
 from envprobe.structure.layout import ShardLayout
 from envprobe.subjects.checkpoint import model
 from envprobe.subjects.command import settings
 from envprobe.subjects.devices import devices
 from envprobe.subjects.memory.card import room_on
-from envprobe.subjects.memory.span import GIB
 from envprobe.subjects.packages import training
 from envprobe.subjects.sharding.described import plain
 from envprobe.support.text import size

@@ -2,9 +2,9 @@
 
 import re
 
+from envprobe.engines.vllm.model_checks import model_data
+from envprobe.engines.vllm.scheduling import require_vllm
 from envprobe.facts.host import Absent
-from envprobe.facts.unknown import NotApplicable
-from envprobe.matrix.store import table
 from envprobe.rules.context import Context, derived
 from envprobe.subjects.checkpoint import model
 from envprobe.subjects.command import flags
@@ -31,14 +31,13 @@ def method(context: Context) -> str | Absent:
         return stated
     if not (name := drafter(context)):
         return False
-    hints = table("models")["vllm"]["drafter_names"]
-    return next((str(kind) for kind, pattern in hints.items() if re.search(pattern, name.lower())), "draft_model")
+    hints = model_data().drafter_names
+    return next((kind for kind, pattern in hints.items() if re.search(pattern, name.lower())), "draft_model")
 
 
 @derived
 def target_listed(context: Context) -> bool:
     """Whether the release lists the model as one whose inner hidden states a drafter can read."""
-    if context.engine != "vllm":
-        raise NotApplicable
-    listed, kind = table("models")["vllm"]["shows_hidden_states"], model.text_type(context)
-    return any(word in kind and context.version_in(versions) for word, versions in listed.items())
+    require_vllm(context)
+    words, kind = context.spec.behaviours["shows-hidden-states"], model.text_type(context)
+    return isinstance(words, dict) and any(word in kind and context.version_in(words[word]) for word in words)

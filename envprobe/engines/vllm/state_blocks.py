@@ -5,10 +5,10 @@ from typing import NamedTuple
 from envprobe.facts.unknown import NotApplicable
 from envprobe.rules.context import Context
 from envprobe.rules.result import Change, Result
+from envprobe.rules.span import Span, exactly
 from envprobe.subjects.command import flags
 from envprobe.subjects.memory import budget
 from envprobe.subjects.memory.budget import overfull, severity_of
-from envprobe.subjects.memory.span import Span, exactly
 from envprobe.subjects.sharding import layers
 from envprobe.support.text import size
 
@@ -30,12 +30,12 @@ class _Blocks(NamedTuple):
 def _blocks(context: Context) -> _Blocks:
     rank, length = budget.fullest(context), budget.length(context)
     states = [cache for cache in rank.caches or () if cache.kind == "state"]
-    if not states or rank.policy.profile is None or rank.spare(length).high < 0:
+    if not states or rank.policy.warm_up is None or rank.spare(length).high < 0:
         raise NotApplicable
     # A block is one state for each layer of a group, and a group is as large as the rarest kind of layer.
     block, cache = states[0].state_bytes * min(cache.layers for cache in rank.caches or ()), rank.kv_cache(length)
     held = Span(cache.low / block / _SLACK, max(cache.likely / block, 0), cache.high / block * _SLACK)
-    return _Blocks(block, held, rank.policy.profile.sequences)
+    return _Blocks(block, held, rank.policy.warm_up.sequences)
 
 
 def fewer_than_sequences(context: Context) -> Result | None:

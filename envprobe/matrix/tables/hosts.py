@@ -53,7 +53,6 @@ class ReportsTable(Table, frozen=True):
 
 class WhatIfsTable(Table, frozen=True):
     forgets: dict[str, Words]
-    starters: dict[str, str]
 
 
 probe_table = loader("probe", ProbeTable)

@@ -7,10 +7,9 @@ from typing import Any
 from envprobe.facts.host import Absent
 from envprobe.facts.model import Model
 from envprobe.facts.unknown import NotApplicable, Unknown
-from envprobe.matrix.store import table
 from envprobe.rules.context import Context, derived
 from envprobe.subjects.checkpoint import model
-from envprobe.subjects.command import flags
+from envprobe.subjects.command import flags, settings
 
 _ORDINARY_LOAD_FORMATS = (False, "auto", "hf", "safetensors", "pt", "fastsafetensors", "bitsandbytes")
 
@@ -61,15 +60,10 @@ def document(context: Context, name: str) -> dict[str, Any] | Absent:
 @derived
 def tokenizer(context: Context) -> dict[str, Any] | Absent:
     """tokenizer_config.json, where transformers would load the launch's tokenizer from it."""
-    if context.engine in ("vllm", "sglang"):
-        elsewhere = flags.value(context, "--tokenizer" if context.engine == "vllm" else "--tokenizer-path")
-        ordinary = flags.value(context, "--tokenizer-mode") in (False, "auto", "hf", "slow")
-        if (
-            elsewhere not in (False, context.model.name)
-            or not ordinary
-            or flags.value(context, "--skip-tokenizer-init")
-        ):
-            raise NotApplicable
+    elsewhere = settings.optional(context, "tokenizer") not in (False, context.model.name)
+    ordinary = settings.optional(context, "tokenizer_mode") in (False, "auto", "hf", "slow")
+    if elsewhere or not ordinary or settings.optional(context, "skip_tokenizer"):
+        raise NotApplicable
     if mistral_format(context) or gguf(context):
         raise NotApplicable
     return document(context, "tokenizer_config.json")
@@ -77,23 +71,14 @@ def tokenizer(context: Context) -> dict[str, Any] | Absent:
 
 @derived
 def mistral_format(context: Context) -> bool:
-    """Whether vLLM reads Mistral's params.json in place of config.json."""
-    if context.engine != "vllm":
-        return False
-    asked = flags.value(context, "--config-format")
-    if asked in ("mistral", "hf"):
-        return bool(asked == "mistral")
-    if "params.json" not in context.model.files and "params.json" not in context.model.documents:
-        return False
-    only_one = context.model.files_complete and "config.json" not in context.model.files
-    return only_one or context.version_in(table("models")["vllm"]["prefers_mistral_format"])
+    """Whether the engine reads Mistral's params.json in place of config.json."""
+    return context.kind == "server" and context.server.reads_mistral_format(context)
 
 
 @derived
 def perhaps_mistral_format(context: Context) -> bool:
     """Whether a params.json could take the place of the config, as it does in Mistral's own repositories."""
-    chosen_in = table("models").get(context.engine or "", {}).get("prefers_mistral_format")
-    if chosen_in is None or not context.version_in(chosen_in) or flags.value(context, "--config-format") == "hf":
+    if not context.behaves("prefers-mistral-format") or flags.value(context, "--config-format") == "hf":
         return False
     if context.model.files_complete:
         return "params.json" in context.model.files
@@ -114,9 +99,7 @@ def processor_class(context: Context) -> str | Absent:
 @derived
 def gguf(context: Context) -> bool:
     named = re.search(r"\.gguf$|:(UD-)?(I?Q\d|B?F16|MXFP4)\w*$", context.model.name, re.IGNORECASE)
-    return named is not None or (
-        context.engine in ("vllm", "sglang") and flags.value(context, "--load-format") == "gguf"
-    )
+    return named is not None or settings.optional(context, "load_format") == "gguf"
 
 
 @derived
@@ -124,7 +107,7 @@ def loaded(context: Context) -> bool:
     """Whether the launch reads the checkpoint's own safetensors or .bin files, as dummy weights for one do not."""
     if mistral_format(context) or gguf(context):
         return False
-    return context.engine not in ("vllm", "sglang") or flags.value(context, "--load-format") in _ORDINARY_LOAD_FORMATS
+    return settings.optional(context, "load_format") in _ORDINARY_LOAD_FORMATS
 
 
 @derived

@@ -6,7 +6,7 @@ from envprobe.facts.host import Absent
 from envprobe.facts.unknown import NotApplicable, Unknown, need
 from envprobe.matrix.store import table
 from envprobe.rules.context import Context, derived
-from envprobe.subjects.command import flags, settings
+from envprobe.subjects.command import settings
 from envprobe.subjects.devices import devices
 from envprobe.support.versions import satisfies
 
@@ -47,7 +47,7 @@ def text_config(context: Context) -> dict[str, Any]:
 @derived
 def number(context: Context, key: str) -> int:
     """A positive number of the language model's config, for arithmetic in a rule."""
-    return int(need(_number(text_config(context), key), f"model.config.{key}"))
+    return int(need(positive(text_config(context), key), f"model.config.{key}"))
 
 
 @derived
@@ -82,12 +82,9 @@ def multimodal(context: Context) -> bool:
 @derived
 def pooling(context: Context) -> bool:
     """Whether the model embeds, scores or classifies, and generates nothing."""
-    if context.engine == "sglang" and flags.given(context, "--is-embedding"):
-        return True
-    if context.engine == "vllm":
-        for flag in ("--runner", "--task", "--convert"):
-            if flags.given(context, flag) and (task := flags.value(context, flag)) not in ("auto", "none"):
-                return task not in ("generate", "transcription", "draft")
+    asked = context.server.pooling_asked(context) if context.kind == "server" else None
+    if asked is not None:
+        return asked
     if "modules.json" in context.model.files:
         return True
     name = architecture(context)
@@ -102,29 +99,27 @@ def saved_dtype(context: Context) -> str:
             if isinstance(part, dict) and part.get(key) is not None:
                 return need(_DTYPES.get(str(part[key]).removeprefix("torch.")), "model.config.torch_dtype")
     held = {_TENSOR_DTYPES.get(tensor.dtype) for tensor in context.model.tensors.values() if tensor} - {None}
-    return str(held.pop()) if len(held) == 1 and context.engine == "vllm" else "float32"
+    return str(held.pop()) if len(held) == 1 and context.behaves("dtype-from-tensors") else "float32"
 
 
 @derived
 def refuses_float16(context: Context) -> bool:
-    releases = table("configs")["dtypes"]["no_float16"].get(type(context))
-    return releases is not None and context.engine == "vllm" and context.version_in(releases)
+    """Whether the engine's release refuses to run this model type in float16."""
+    return context.behaves("refuses-float16", type(context))
 
 
 @derived
 def dtype(context: Context) -> str:
     """What the engine computes in."""
-    if context.engine == "sglang" and not _has_bfloat16(context):
-        return "float16"
+    if context.kind == "server":
+        return context.server.dtype(context)
+    return asked_dtype(context) or saved_dtype(context)
+
+
+def asked_dtype(context: Context) -> str | None:
+    """None where the launch leaves it to the engine."""
     asked = settings.dtype_flag(context)
-    if asked and asked != "auto":
-        return need(_DTYPES.get(asked), "launch.dtype")
-    saved = saved_dtype(context)
-    if context.engine == "vllm":
-        return _vllm_auto_dtype(context, saved)
-    if context.engine == "sglang" and saved == "float32":
-        return "bfloat16" if type(context).startswith("gemma") else "float16"
-    return saved
+    return None if asked == "auto" else need(_DTYPES.get(asked), "launch.dtype")
 
 
 @derived
@@ -180,8 +175,7 @@ def saved_rope_theta(context: Context) -> float:
 @derived
 def max_length(context: Context) -> int:
     """The longest context that the engine accepts without being told to allow more."""
-    length = _sglang_length(context) if context.engine == "sglang" else _vllm_length(context)
-    return int(need(length, "model.config.max_position_embeddings"))
+    return context.server.max_length(context) if context.kind == "server" else stated_length(context)
 
 
 @derived
@@ -190,70 +184,47 @@ def context_length(context: Context) -> int:
     asked = settings.max_length_flag(context)
     if isinstance(asked, int) and asked > 0:
         return asked
-    short = context.engine == "vllm" and rope(context)["rope_type"] == "longrope"
-    if short and context.version_in(table("configs")["lengths"]["longrope_starts_short_in"]):
-        return int(_number(text_config(context), "original_max_position_embeddings") or max_length(context))
-    return max_length(context)
+    return context.server.default_length(context) if context.kind == "server" else max_length(context)
 
 
-def _vllm_auto_dtype(context: Context, saved: str) -> str:
-    known = table("configs")["dtypes"]
-    if context.version_in(known["auto_chooses_in"]):
-        allowed = ["bfloat16"] if _has_bfloat16(context) else []
-        allowed += ["float32"] if refuses_float16(context) else ["float16"]
-        if saved in allowed and saved != "float32":
-            return saved
-        return "float16" if "float16" in allowed and pooling(context) else allowed[0]
-    if saved == "float32":
-        return (
-            "bfloat16" if type(context) == "gemma2" and context.version_in(known["gemma2_bfloat16_in"]) else "float16"
-        )
-    return "float16" if context.version_in(known["auto_falls_back_in"]) and not _has_bfloat16(context) else saved
+def stated_length(context: Context) -> int:
+    """The length that the checkpoint's files allow, with its RoPE scaling."""
+    return int(need(_stated_length(context), "model.config.max_position_embeddings"))
 
 
 def _window_disabled(context: Context) -> bool:
-    if context.engine != "vllm" or not text_config(context).get("use_sliding_window", True):
+    if not settings.has(context, "no_sliding_window") or not text_config(context).get("use_sliding_window", True):
         return False
-    if config(context).get("model_type") == "gemma2" and context.version_in(
-        table("configs")["lengths"]["gemma2_capped_in"]
-    ):
+    if context.behaves("caps-at-window", str(config(context).get("model_type"))):
         return True
-    return flags.given(context, "--disable-sliding-window") and bool(flags.value(context, "--disable-sliding-window"))
+    return bool(settings.value(context, "no_sliding_window"))
 
 
-def _vllm_length(context: Context) -> float | None:
+def _stated_length(context: Context) -> float | None:
     known, text = table("configs")["lengths"], text_config(context)
-    if limit := _number(context.model.documents.get("sentence_bert_config.json", {}), "max_seq_length"):
+    if limit := positive(context.model.documents.get("sentence_bert_config.json", {}), "max_seq_length"):
         return limit
-    stated = [length for key in known["vllm_keys"] if (length := _number(text, key))]
-    length = _number(text, "model_max_length") or min(stated, default=None)
+    stated = [length for key in known["keys"] if (length := positive(text, key))]
+    length = positive(text, "model_max_length") or min(stated, default=None)
     if length is None:
         return None
     if _window_disabled(context):
-        length = min(length, _number(text, "sliding_window") or length)
+        length = min(length, positive(text, "sliding_window") or length)
     if text.get("position_embedding_type") == "absolute" and pooling(context):
         tokenizer = context.model.documents.get("tokenizer_config.json", {})
-        length = min(length, _number(tokenizer, "model_max_length") or length)
+        length = min(length, positive(tokenizer, "model_max_length") or length)
     scaling = rope(context)
     kind = scaling["rope_type"]
     if kind in known["prescaled"] or "gemma3" in str(text.get("model_type")):
         return length
-    if kind in known["yarn"] and (context.engine != "vllm" or context.version_in(known["yarn_prescaled_in"])):
+    if kind in known["yarn"] and not context.behaves("multiplies-yarn"):
         return length
     if kind == "yarn":
-        length = _number(scaling, "original_max_position_embeddings") or length
-    return length * (_number(scaling, "factor") or 1)
+        length = positive(scaling, "original_max_position_embeddings") or length
+    return length * (positive(scaling, "factor") or 1)
 
 
-def _sglang_length(context: Context) -> float | None:
-    text, scaling = text_config(context), rope(context)
-    prescaled = "original_max_position_embeddings" in scaling or scaling["rope_type"] == "llama3"
-    factor = 1 if prescaled else _number(scaling, "factor") or 1
-    keys = table("configs")["lengths"]["sglang_keys"]
-    return next((length * factor for key in keys if (length := _number(text, key))), None)
-
-
-def _has_bfloat16(context: Context) -> bool:
+def has_bfloat16(context: Context) -> bool:
     """Taken to be so where the GPU is unknown, since only cards from before 2020 lack it."""
     try:
         return satisfies(devices.capability(context), ">=8")
@@ -283,7 +254,7 @@ def _text(value: object) -> str | None:
     return value if isinstance(value, str) and value else None
 
 
-def _number(part: dict[str, Any], key: str) -> float | None:
+def positive(part: dict[str, Any], key: str) -> float | None:
     """A positive number, capped because tokenizers write 1e30 for "no limit". None where the key is absent or null."""
     value = part.get(key)
     if value is None:

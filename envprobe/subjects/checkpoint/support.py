@@ -12,14 +12,29 @@ from envprobe.subjects.checkpoint import checkpoint, model
 from envprobe.subjects.command import flags, settings
 from envprobe.support.versions import base_version, parse_version
 
+# The names that rules have for some of the behaviours in matrix/behaviours.toml.
+ABILITIES = {
+    "backend": "transformers-backend",
+    "backend_multimodal": "backend-runs-multimodal",
+    "backend_any_head": "backend-takes-any-head",
+    "backend_lenient": "backend-is-lenient",
+    "backend_by_type": "backend-goes-by-type",
+    "converts": "converts-architectures",
+    "converts_classifiers": "converts-classifiers",
+    "own_configs": "own-configs",
+    "type_override": "type-override",
+    "prefers_mistral_format": "prefers-mistral-format",
+    "unwrapped": "unwrapped",
+    "retyped": "retyped",
+    "unmapped_experts": "unmapped-experts",
+    "shows_hidden_states": "shows-hidden-states",
+}
+
 
 @derived
-def engine_can(context: Context, habit: str, model_type: str = "") -> bool:
-    """Whether this release does one of the things that matrix/models.toml lists for its engine."""
-    versions = table("models").get(context.engine or "", {}).get(habit)
-    if isinstance(versions, dict):
-        versions = versions.get(model_type)
-    return versions is not None and context.version_in(versions)
+def engine_can(context: Context, ability: str, model_type: str = "") -> bool:
+    """Whether this release loads models in that way. matrix/behaviours.toml explains each."""
+    return ability in ABILITIES and context.behaves(ABILITIES[ability], model_type)
 
 
 @derived
@@ -77,7 +92,7 @@ def availability(context: Context, package: str, table_name: str, name: str) -> 
 @derived
 def reads_config(context: Context) -> bool:
     """Whether the launch has transformers load the checkpoint's own config.json."""
-    if context.engine == "vllm" and flags.value(context, "--hf-config-path"):
+    if settings.optional(context, "config_path"):
         return False
     return not checkpoint.mistral_format(context) and not checkpoint.gguf(context)
 
@@ -88,14 +103,14 @@ def loaded_type(context: Context) -> str:
     if not reads_config(context):
         raise NotApplicable
     saved = context.config.get("model_type")
-    return saved if isinstance(saved, str) and not engine_can(context, "type_override") else model.type(context)
+    return saved if isinstance(saved, str) and not context.behaves("type-override") else model.type(context)
 
 
 @derived
 def own_type(context: Context, kind: str) -> bool:
-    if engine_can(context, "retyped", kind):
+    if context.behaves("retyped", kind):
         return True
-    return engine_can(context, "own_configs") and kind in context.release_table("model_types")
+    return context.behaves("own-configs") and kind in context.release_table("model_types")
 
 
 @derived
@@ -145,8 +160,8 @@ def tokenizer_known(context: Context) -> bool:
 
 @derived
 def trusted(context: Context) -> bool:
-    """Whether the checkpoint's own code would be run. LLaMA-Factory always trusted it before it had the key."""
-    if context.engine == "llamafactory" and context.version_in("<0.9.2"):
+    """Whether the checkpoint's own code would be run."""
+    if context.behaves("always-trusts-remote-code"):
         return True
     return settings.trust_remote_code(context)
 
@@ -154,11 +169,9 @@ def trusted(context: Context) -> bool:
 @derived
 def native(context: Context) -> str | Absent:
     """The engine's own architecture that the model would run as, if its name is registered."""
-    if not reads_config(context) or flags.value(context, "--model-impl") not in (False, "auto", context.engine):
+    if not reads_config(context) or flags.value(context, "--model-impl") not in (False, "auto", context.engine_name):
         raise NotApplicable
-    if context.config.get("speculators_config") or engine_can(
-        context, "unwrapped", str(context.config.get("model_type"))
-    ):
+    if context.config.get("speculators_config") or context.behaves("unwrapped", str(context.config.get("model_type"))):
         raise NotApplicable
     registered = context.release_table("architectures")
     return next((name for name in model.architectures(context) if name in registered), False)
@@ -168,11 +181,11 @@ def native(context: Context) -> str | Absent:
 def converted(context: Context) -> str | Absent:
     """The registered architecture that vLLM reaches by exchanging the suffix of the model's."""
     name = model.architecture(context)
-    if engine_can(context, "converts"):
-        suffixes = table("models")["vllm"]["suffixes"]
+    if context.behaves("converts-architectures"):
+        suffixes = context.spec.models.suffixes
         own = next((suffix for suffix in suffixes if name.endswith(suffix)), None)
         candidates = [name.replace(own, suffix) for suffix in suffixes] if own else []
-    elif engine_can(context, "converts_classifiers"):
+    elif context.behaves("converts-classifiers"):
         candidates = [name.replace("ForSequenceClassification", "ForCausalLM")]
     else:
         return False
@@ -182,13 +195,13 @@ def converted(context: Context) -> str | Absent:
 @derived
 def backend(context: Context) -> str | Absent:
     """Whether the Transformers backend takes an unregistered model: "yes", "perhaps" or False."""
-    if not engine_can(context, "backend") or flags.value(context, "--model-impl") == context.engine:
+    if not context.behaves("transformers-backend") or flags.value(context, "--model-impl") == context.engine_name:
         return False
     if model.config(context).get("is_encoder_decoder"):
         return False
-    if model.multimodal(context) and not engine_can(context, "backend_multimodal"):
+    if model.multimodal(context) and not context.behaves("backend-runs-multimodal"):
         return False
-    lenient = engine_can(context, "backend_lenient")
+    lenient = context.behaves("backend-is-lenient")
     kind = in_transformers(context, "classes", model.architecture(context))
     if model.architecture(context) in (context.release.table("removed_architectures") or {}):
         # vLLM lists elsewhere those that it dropped because the backend runs them.
@@ -198,15 +211,15 @@ def backend(context: Context) -> str | Absent:
         return "perhaps" if model.multimodal(context) else "yes"
     if kind:
         return lenient and "perhaps"
-    if engine_can(context, "backend_by_type") and not trusted(context) and config_class(context) == "transformers":
+    if context.behaves("backend-goes-by-type") and not trusted(context) and config_class(context) == "transformers":
         return "perhaps"
-    if not remote_class(context, "AutoModel.*" if engine_can(context, "backend_any_head") else "AutoModel"):
+    if not remote_class(context, "AutoModel.*" if context.behaves("backend-takes-any-head") else "AutoModel"):
         return False
     # Remote code must opt in, which it could not do before transformers 4.49 and does not do for a model that needed
     # a port to the engine.
     saved_by = parse_version(str(context.config.get("transformers_version")))
     recent = saved_by is not None and saved_by.release >= (4, 49)
-    ported = ever(context, context.engine_data["package"], "architectures", model.architecture(context))
+    ported = ever(context, context.spec.package, "architectures", model.architecture(context))
     return (lenient or (recent and not ported and not model.multimodal(context))) and "perhaps"
 
 
@@ -258,8 +271,7 @@ def gguf_name(context: Context) -> str:
 @derived
 def maps_language_model(context: Context) -> bool:
     """Whether this release can load the model from tensors named `model.language_model.*`."""
-    unable_in = table("models")["unmapped_language_model"][context.engine].get(model.type(context))
-    return unable_in is None or not context.version_in(unable_in)
+    return not context.behaves("unmapped-language-model", model.type(context))
 
 
 @derived

@@ -6,17 +6,17 @@ from envprobe.rules.context import Context, derived
 
 @derived
 def name(context: Context) -> str | Absent:
-    return context.engine or False
+    return context.engine_name or False
 
 
 @derived
 def title(context: Context) -> str:
-    return str(context.engine_data["title"])
+    return context.spec.title
 
 
 @derived
 def package(context: Context) -> str:
-    return str(context.engine_data["package"])
+    return context.spec.package
 
 
 @derived

@@ -69,3 +69,8 @@ def amended(context: Context, name: str, key: str, replacement: str | float) -> 
     if not isinstance(members, dict):
         raise NotApplicable
     return json.dumps({**members, key: replacement})
+
+
+def typed(context: Context, name: str) -> Any:
+    """The value that the launch gives, or False. A default does not count."""
+    return given(context, name) and value(context, name)

@@ -3,24 +3,23 @@
 import functools
 import json
 
-from envprobe.arguments.grammar import Grammar, grammar_of
+from envprobe.arguments.grammar import Grammar, grammar_of, newest_release
 from envprobe.arguments.parsed import Parsed, Word
-from envprobe.arguments.styles import STYLES
-from envprobe.matrix import releases
+from envprobe.arguments.styles import parse
+from envprobe.facts.unknown import NotApplicable
 from envprobe.rules.context import Context, derived
 
 
 @derived
 def grammar(context: Context) -> Grammar:
     """By the installed release's table or, where that is not known, by the newest."""
-    package, release_match = context.engine_data["package"], context.release_match
-    version, release = (release_match.version, release_match.release) if release_match else (None, None)
-    if context.engine_data["syntax"]["style"] != "server":
-        release = None
-    elif release is None or not release.flags:
-        mined = releases.versions(package)
-        release = releases.release(package, mined[-1]) if mined else None
-    return grammar_of(context.engine, context.launch.entry, version, release)
+    if context.engine_name is None:
+        raise NotApplicable
+    match = context.release_match
+    release = match.release if match and context.spec.syntax.style == "server" else None
+    if release is None or not release.flags:
+        release = newest_release(context.engine_name)
+    return grammar_of(context.engine_name, context.launch.entry, match.version if match else None, release)
 
 
 @derived
@@ -32,4 +31,4 @@ def parsed(context: Context) -> Parsed:
 @functools.lru_cache(maxsize=1024)
 def _parse(grammar: Grammar, arguments: tuple[str, ...], unresolved: frozenset[str], files: str) -> Parsed:
     words = [Word(text, index, text not in unresolved) for index, text in enumerate(arguments)]
-    return STYLES[grammar.syntax["style"]](words, json.loads(files), grammar)
+    return parse(words, json.loads(files), grammar)

@@ -14,24 +14,28 @@ from envprobe.support.versions import satisfies
 
 def exactly_parsed(context: Context) -> Parsed:
     """Unknown unless the flag table is this very release's."""
-    context.release_table("flags")
+    complete_in = context.spec.syntax.flags_complete_in
+    if complete_in is None or not context.version_in(complete_in):
+        context.release_table("flags")
     return reading.parsed(context)
 
 
 def lowered_by_additions(context: Context) -> Severity | None:
     """A plugin, or a vendor's build under a release's number, can add flags and names that no table lists."""
-    local = str(context.host.package(context.engine_data["package"])).partition("+")[2]
+    local = str(context.host.package(context.spec.package)).partition("+")[2]
     if local and not re.match(r"(cu|rocm|cpu|xpu|precompiled|empty|g[0-9a-f]{6}|d20)", local):
         return "warning"
-    plugins = context.engine_data.get("plugins", {})
-    named = (name for name, version in context.host.packages.items() if version)
-    found = plugins and any(name.startswith(plugins["prefix"]) and name not in plugins["others"] for name in named)
-    return "warning" if found or (plugins and context.launch.env.get(plugins["variable"])) else None
+    plugins = context.spec.plugins
+    if plugins is None:
+        return None
+    installed = (name for name, version in context.host.packages.items() if version)
+    found = any(name.startswith(plugins.prefix) and name not in plugins.others for name in installed)
+    return "warning" if found or context.launch.env.get(plugins.variable) else None
 
 
 def around(context: Context, table: str, name: str) -> tuple[str | None, str | None]:
     """The last release before this one that has the name, and the first after it."""
-    versions = releases.history(context.engine_data["package"], table, name)
+    versions = releases.history(context.spec.package, table, name)
     before = [version for version in versions if satisfies(version, f"<{context.version}")]
     after = [version for version in versions if satisfies(version, f">{context.version}")]
     return before[-1] if before else None, after[0] if after else None
@@ -44,7 +48,7 @@ def whereabouts(context: Context, table: str, name: str) -> str:
 
 
 def subject(context: Context) -> str:
-    return f"{context.engine_data['title']} {context.version}"
+    return f"{context.spec.title} {context.version}"
 
 
 def joined(changes: Iterable[Change | None], otherwise: str = "") -> list[Change]:

@@ -16,7 +16,7 @@ def visible_indices(context: Context) -> tuple[int, ...]:
 def used_indices(context: Context) -> tuple[int, ...]:
     """Where the ranks outnumber the GPUs, those that there are. Any command but an engine may use them all."""
     indices = visible_indices(context)
-    if context.launch_or_none is None or context.engine is None:
+    if context.launch_or_none is None or context.engine_name is None:
         return indices
     return tuple(indices[place] for place in settings.places(context) if place < len(indices))
 

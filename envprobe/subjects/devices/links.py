@@ -30,7 +30,7 @@ def slowness(link: str) -> float:
 def groups(context: Context) -> tuple[tuple[int, ...], ...]:
     """The GPUs that all-reduce together: each TP group of a server, and all of them otherwise."""
     used = devices.used_indices(context)
-    serves = context.launch_or_none is not None and context.engine is not None and settings.serves(context)
+    serves = context.launch_or_none is not None and context.engine_name is not None and settings.serves(context)
     width = max(settings.tp(context) if serves else len(used), 1)
     return tuple(used[start : start + width] for start in range(0, len(used), width))
 
@@ -38,7 +38,7 @@ def groups(context: Context) -> tuple[tuple[int, ...], ...]:
 @derived
 def several(context: Context) -> bool:
     """Whether GPUs of this host would exchange data. Data-parallel replicas of a server do not."""
-    if context.launch_or_none is not None and context.engine is not None and settings.serves(context):
+    if context.launch_or_none is not None and context.engine_name is not None and settings.serves(context):
         talking = max(settings.tp(context) * settings.pp(context), settings.ep(context))
         return talking > 1 and len(devices.used_indices(context)) > 1
     return len(devices.used_indices(context)) > 1

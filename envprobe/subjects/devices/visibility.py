@@ -111,3 +111,7 @@ def _by_uuid(gpus: Sequence[Gpu], entry: str) -> int | None:
     if not matches and any(uuid is None for _, uuid in uuids):
         raise Unknown("gpus.uuid")
     return matches[0] if len(matches) == 1 else None
+
+
+def names_mig(context: Context) -> bool:
+    return str(context.variable(CUDA_VARIABLE)).startswith("MIG-")

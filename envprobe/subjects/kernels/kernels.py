@@ -9,7 +9,6 @@ from envprobe.structure.layout import Shard
 from envprobe.structure.parts import Scheme
 from envprobe.subjects.checkpoint import model
 from envprobe.subjects.command import settings
-from envprobe.subjects.command.behaviour import behaves, released_in
 from envprobe.subjects.devices import devices
 from envprobe.subjects.sharding import layers
 from envprobe.subjects.sharding.described import plain
@@ -30,7 +29,7 @@ def integer_shards(context: Context, *, experts: bool) -> list[tuple[Shard, Sche
 
 
 def floor(context: Context, entries: Iterable[Mapping[str, Any]]) -> str | None:
-    floors = [entry["capability"] for entry in entries if released_in(context, entry)]
+    floors = [entry["capability"] for entry in entries if context.released_in(entry)]
     return max(floors, key=float, default=None)
 
 
@@ -42,9 +41,9 @@ def has_marlin(context: Context) -> bool:
 def on_plain_kernels(context: Context) -> bool:
     """Whether an AWQ or GPTQ checkpoint stays with its method's own, older kernels."""
     method, marlin = model.quantization(context), table("quantization")["marlin"]
-    if method not in ("awq", "gptq") or behaves(context, f"one-{method}-method"):
+    if method not in ("awq", "gptq") or context.behaves(f"one-{method}-method"):
         return False
-    if settings.quantization_flag(context) == method or not behaves(context, f"{method}-marlin"):
+    if settings.quantization_flag(context) == method or not context.behaves(f"{method}-marlin"):
         return True
     config = model.quantization_config(context) or {}
     symmetry = config.get("zero_point") if method == "awq" else config.get("sym") and "desc_act" in config
@@ -54,7 +53,7 @@ def on_plain_kernels(context: Context) -> bool:
 
 def has_trait(context: Context, trait: str) -> bool:
     """Whether the model's family has it, and the release is one in which that matters."""
-    return trait in plain(context).traits and behaves(context, trait)
+    return trait in plain(context).traits and context.behaves(trait)
 
 
 def has_fused_experts(context: Context) -> bool:
@@ -62,7 +61,7 @@ def has_fused_experts(context: Context) -> bool:
 
 
 def marlin_takes_experts(context: Context, down: Shard, scheme: Scheme) -> bool:
-    step = 1 if behaves(context, "marlin-pads-experts") else _MARLIN_EXPERT_STEP
+    step = 1 if context.behaves("marlin-pads-experts") else _MARLIN_EXPERT_STEP
     return (
         not has_trait(context, "activation-off-marlin")
         and not has_trait(context, "routing-off-marlin")
@@ -92,7 +91,7 @@ def _candidates(context: Context) -> tuple[dict[str, Any], ...]:
     return tuple(
         kernel
         for kernel in table("quantization")["kernels"]
-        if released_in(context, kernel)
+        if context.released_in(kernel)
         and satisfies(devices.capability(context), kernel.get("capability", ">=0"))
         and ("package" not in kernel or context.host.package(kernel["package"]))
         and (model.quantization(context) != "awq" or kernel["name"] == "Marlin")

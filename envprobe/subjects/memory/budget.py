@@ -1,37 +1,23 @@
 """What is left for the KV cache on each GPU, and what one request needs of it."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from envprobe.facts.report import Severity
 from envprobe.facts.unknown import NotApplicable, Unknown
-from envprobe.matrix.store import table
+from envprobe.rules.answers import CachePolicy, Share
 from envprobe.rules.context import Context, derived
+from envprobe.rules.span import GIB, Span, exactly
 from envprobe.structure.loads import CacheLayers
-from envprobe.subjects.checkpoint import model
-from envprobe.subjects.command import flags, settings
+from envprobe.subjects.command import settings
 from envprobe.subjects.devices import devices
 from envprobe.subjects.memory.card import Room, room_on
-from envprobe.subjects.memory.overhead import Profile, in_releases, profile
-from envprobe.subjects.memory.span import GIB, Span, exactly
 from envprobe.subjects.memory.weights import stage_weights
 from envprobe.subjects.sharding import layers
 
-# "share": a share of the card, whatever others hold. "charged": what others hold comes out of that share.
-# "extensible": what is free after warm-up. "of-free": a share of what is free at the start.
-Mode = Literal["share", "charged", "extensible", "of-free"]
-_BLOCK_TOKENS = 16
+BLOCK_TOKENS = 16
 _LENGTH_STEP = 256
 # Layers of several kinds are padded into groups of one size.
 _HYBRID_PADDING = 1.08
-
-
-class Policy(NamedTuple):
-    mode: Mode
-    fraction: Span
-    profile: Profile | None = None
-    fixed_bytes: int | None = None
-    windows_save: bool = True
-    context_ranks: int = 1
 
 
 class Rank(NamedTuple):
@@ -41,20 +27,21 @@ class Rank(NamedTuple):
     # None where the layers could not be described.
     caches: tuple[CacheLayers, ...] | None
     last_stage: bool
-    policy: Policy
+    share: Share
+    policy: CachePolicy
 
     def budget(self, length: int) -> Span:
-        mode, room = self.policy.mode, self.room
-        share = (room.free if mode == "of-free" else room.total).times(self.policy.fraction)
+        mode, room = self.share.mode, self.room
+        share = (room.free if mode == "of-free" else room.total).times(self.share.fraction)
         if mode == "charged":
             return share.minus(exactly(room.others))
-        if mode == "extensible" and self.policy.profile is not None:
-            margin = self.policy.profile.peak(length, self.last_stage).times(exactly(0.75)).at_least(exactly(GIB))
+        if mode == "extensible" and self.policy.warm_up is not None:
+            margin = self.policy.warm_up.peak(length, self.last_stage).times(exactly(0.75)).at_least(exactly(GIB))
             return share.at_most(room.free.minus(margin))
         return share
 
     def overhead(self, length: int) -> Span:
-        return self.policy.profile.overhead(length, self.last_stage) if self.policy.profile else exactly(0)
+        return self.policy.warm_up.overhead(length, self.last_stage) if self.policy.warm_up else exactly(0)
 
     def kv_cache(self, length: int) -> Span:
         if self.policy.fixed_bytes is not None:
@@ -64,12 +51,12 @@ class Rank(NamedTuple):
     def request(self, length: int) -> Span:
         if self.caches is None:
             raise Unknown("model.layers")
-        batch = self.policy.profile.batch_tokens(length) if self.policy.profile else 0
+        batch = self.policy.warm_up.batch_tokens(length) if self.policy.warm_up else 0
         needed = 0.0
         for cache in self.caches:
             tokens = 0.0 if cache.kind == "cross" else length / self.policy.context_ranks
             if cache.window and self.policy.windows_save:
-                tokens = min(cache.window + batch + _BLOCK_TOKENS, tokens)
+                tokens = min(cache.window + batch + BLOCK_TOKENS, tokens)
             needed += cache.layers * (tokens * cache.token_bytes + cache.state_bytes)
         return Span(needed, needed, needed * (_HYBRID_PADDING if len(self.caches) > 1 else 1))
 
@@ -86,17 +73,15 @@ def ranks(context: Context) -> tuple[Rank, ...]:
 @derived
 def ranks_by_gpu(context: Context) -> dict[int, Rank]:
     """GPUs that are alike share the first one's Rank."""
-    if context.engine not in ("vllm", "sglang") or not settings.serves(context) or not devices.used(context):
+    if not settings.serves(context) or not devices.used(context):
         raise NotApplicable
-    weights, policy = (
-        stage_weights(context),
-        _vllm_policy(context) if context.engine == "vllm" else _sglang_policy(context),
-    )
+    weights = stage_weights(context)
+    share, policy = context.server.memory_share(context), context.server.cache_policy(context)
     distinct: dict[tuple[Room, int], Rank] = {}
     by_gpu = {}
     for place, (index, gpu) in enumerate(zip(devices.used_indices(context), devices.used(context), strict=True)):
         room, stage = room_on(gpu, context), place // settings.tp(context) % len(weights)
-        rank = Rank(index, room, weights[stage], _caches(context, stage), stage == len(weights) - 1, policy)
+        rank = Rank(index, room, weights[stage], stage_caches(context, stage), stage == len(weights) - 1, share, policy)
         by_gpu[index] = distinct.setdefault((room, stage), rank)
     return by_gpu
 
@@ -108,10 +93,8 @@ def fullest(context: Context) -> Rank:
 
 @derived
 def length(context: Context) -> int:
-    """The context for which room is needed: one block where the engine fits the length itself."""
-    if context.engine == "vllm" and flags.value(context, "--max-model-len") in (-1, "auto"):
-        return _BLOCK_TOKENS
-    return model.context_length(context)
+    """The context for which room is needed."""
+    return context.server.length_to_fit(context)
 
 
 def longest_context(context: Context, limit: int, *, safely: bool) -> int:
@@ -129,46 +112,11 @@ def longest_context(context: Context, limit: int, *, safely: bool) -> int:
     return low * _LENGTH_STEP
 
 
-def _caches(context: Context, stage: int) -> tuple[CacheLayers, ...] | None:
+def stage_caches(context: Context, stage: int) -> tuple[CacheLayers, ...] | None:
     try:
         return layers.rank_loads(context)[stage].caches
     except Unknown:
         return None
-
-
-def vllm_mode(context: Context) -> Mode:
-    switch = "--enable-extensible-kv-cache"
-    declined = flags.given(context, switch) and not flags.value(context, switch)
-    if in_releases(context, "extensible_cache") and not (declined or flags.number(context, "--kv-cache-memory-bytes")):
-        return "extensible"
-    return "charged" if settings.v1(context) and not in_releases(context, "checks_free_memory") else "share"
-
-
-def vllm_fraction(context: Context) -> float:
-    default = table("memory")["vllm"][
-        "estimated_utilization" if in_releases(context, "higher_utilization") else "utilization"
-    ]
-    return settings.utilization_flag(context) or (1.0 if vllm_mode(context) == "extensible" else default)
-
-
-def _vllm_policy(context: Context) -> Policy:
-    uniform = len(_caches(context, 0) or ()) == 1 and in_releases(context, "uniform_window_saves_memory")
-    mixed = in_releases(context, "windows_save_memory") and not flags.value(
-        context, "--disable-hybrid-kv-cache-manager"
-    )
-    return Policy(
-        vllm_mode(context),
-        exactly(vllm_fraction(context)),
-        profile(context),
-        flags.number(context, "--kv-cache-memory-bytes") or None,
-        windows_save=settings.v1(context) and (uniform or mixed),
-        context_ranks=max(flags.number(context, "--decode-context-parallel-size") or 1, 1),
-    )
-
-
-def _sglang_policy(context: Context) -> Policy:
-    fraction = settings.utilization_flag(context)
-    return Policy("of-free", exactly(fraction) if fraction else Span(*table("memory")["sglang"]["fraction"]))
 
 
 def severity_of(spare: Span) -> Severity | None:

@@ -8,7 +8,7 @@ from envprobe.facts.unknown import Unknown, need
 from envprobe.matrix import hardware
 from envprobe.matrix.store import table
 from envprobe.rules.context import Context
-from envprobe.subjects.memory.span import GIB, Span, exactly, gibibytes
+from envprobe.rules.span import GIB, Span, exactly, gibibytes
 
 
 class Room(NamedTuple):

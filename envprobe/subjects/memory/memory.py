@@ -6,15 +6,14 @@ from envprobe.facts.report import Memory
 from envprobe.facts.unknown import NotApplicable, Unknown
 from envprobe.rules.context import Context, derived
 from envprobe.subjects.checkpoint import model
-from envprobe.subjects.devices import devices
-from envprobe.subjects.memory import budget, overhead
+from envprobe.subjects.memory import budget
 from envprobe.subjects.memory.weights import stage_weights
 from envprobe.subjects.sharding import layers
 
 
 @derived
 def estimate(context: Context) -> Memory:
-    if context.engine not in ("vllm", "sglang"):
+    if context.kind != "server":
         raise NotApplicable
     try:
         rank, length = budget.fullest(context), budget.length(context)
@@ -52,14 +51,6 @@ def _on_rank(context: Context, rank: budget.Rank, length: int) -> Memory:
         else None,
         concurrency=round(max(cache.likely, 0) / request, 2) if request and length == limit else None,
     )
-
-
-@derived
-def sequences(context: Context) -> int:
-    """vLLM's max_num_seqs, given or by default."""
-    if not devices.used(context):
-        raise NotApplicable
-    return overhead.profile(context).sequences
 
 
 def _per_token(context: Context) -> int | None:

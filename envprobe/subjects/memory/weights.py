@@ -2,11 +2,10 @@
 
 from envprobe.facts.host import MOST_GPUS
 from envprobe.facts.unknown import Unknown
-from envprobe.matrix.store import table
 from envprobe.rules.context import Context
+from envprobe.rules.span import GIB, Span, exactly
 from envprobe.subjects.checkpoint import model
 from envprobe.subjects.command import flags, settings
-from envprobe.subjects.memory.span import GIB, Span, exactly
 from envprobe.subjects.sharding import layers
 
 _VALUE_BYTES = {"float32": 4}
@@ -18,7 +17,7 @@ _LOADED_AT_MOST = 1.01
 
 def stage_weights(context: Context) -> tuple[Span, ...]:
     """One for each pipeline stage."""
-    for flag in table("memory")[str(context.engine)]["beyond_the_estimate"]:
+    for flag in context.spec.memory.beyond_the_estimate:
         if flags.given(context, flag):
             raise Unknown(f"the memory that {flag} leaves")
     try:
@@ -27,7 +26,7 @@ def stage_weights(context: Context) -> tuple[Span, ...]:
         if context.model.weight_bytes is None or context.model.config is None:
             raise
         spans = [_from_files(context.model.weight_bytes, context)] * min(settings.pp(context), MOST_GPUS)
-    offloaded = exactly(float(flags.number(context, "--cpu-offload-gb") or 0) * GIB)
+    offloaded = exactly(offloaded_gib(context) * GIB)
     return tuple(span.minus(offloaded).at_least(exactly(0)) for span in spans)
 
 
@@ -66,3 +65,10 @@ def _has_draft_layers(context: Context) -> bool:
 
 def speculates(context: Context) -> bool:
     return any(flags.given(context, f"--speculative-{name}") for name in ("config", "model", "algorithm"))
+
+
+def offloaded_gib(context: Context) -> float:
+    """What each rank keeps in the host's RAM."""
+    return (
+        float(flags.number(context, settings.flag_name(context, "offload"))) if settings.has(context, "offload") else 0
+    )

@@ -5,6 +5,7 @@ import re
 from envprobe.facts.host import Absent
 from envprobe.facts.unknown import need
 from envprobe.matrix import hardware
+from envprobe.rules.conditions import engine_says
 from envprobe.rules.context import Context, derived
 from envprobe.subjects.command import engine
 from envprobe.subjects.devices import devices
@@ -14,7 +15,7 @@ from envprobe.subjects.packages import wheels
 @derived
 def in_use(context: Context) -> bool:
     """False on a machine without an NVIDIA GPU, and for an engine built for other hardware."""
-    if context.host.torch.hip or (context.engine == "vllm" and _built_for_other_hardware(context)):
+    if context.host.torch.hip or (context.behaves("has-cuda-kernels") and _built_for_other_hardware(context)):
         return False
     return any(gpu.vendor != "amd" for gpu in need(context.host.gpus, "gpus"))
 
@@ -22,10 +23,10 @@ def in_use(context: Context) -> bool:
 @derived
 def engine_build(context: Context) -> str | Absent:
     """The CUDA that built the engine's own kernels."""
-    if context.engine != "vllm" or context.release_match is None:
+    if not context.behaves("has-cuda-kernels") or context.release_match is None:
         return False
-    build, torch = wheels.cuda(context, "vllm"), context.host.torch.cuda
-    if build and torch and tag_may_be_hidden(context):
+    build, torch = wheels.cuda(context, context.spec.package), context.host.torch.cuda
+    if build and torch and tag_may_be_hidden(context, context.spec.package):
         # An image is built for one CUDA throughout, and says which.
         image = context.variable("CUDA_VERSION") or ""
         if image.partition(".")[0] == torch.partition(".")[0] != build.partition(".")[0]:
@@ -33,10 +34,9 @@ def engine_build(context: Context) -> str | Absent:
     return build
 
 
-@derived
-def tag_may_be_hidden(context: Context) -> bool:
-    """vLLM's bug report prints its version without the +cu129 of a wheel other than the default."""
-    return not context.host.packages_complete and not wheels.tagged_cuda(context, "vllm")
+def tag_may_be_hidden(context: Context, package: str) -> bool:
+    """A pasted report can give a version without the +cu129 of a wheel other than the default."""
+    return not context.host.packages_complete and not wheels.tagged_cuda(context, package)
 
 
 @derived
@@ -60,8 +60,7 @@ def compat(context: Context) -> str | Absent:
     """The forward-compatibility library that loads first. One that is merely not ruled out counts as none."""
     if found := context.host.driver.cuda_compat_version:
         return found
-    asked = context.engine == "vllm" and context.variable("VLLM_ENABLE_CUDA_COMPATIBILITY") in ("1", "true", "True")
-    build = asked and context.version_in(">=0.16") and newest_build(context)
+    build = engine_says(context, "cuda_compat") and newest_build(context)
     return (build and hardware.shipped_driver(build)) or False
 
 
@@ -117,4 +116,4 @@ def needs_fabric_manager(context: Context) -> bool:
 
 
 def _built_for_other_hardware(context: Context) -> bool:
-    return re.search(r"\+.*(cpu|rocm|xpu|tpu|empty)", context.host.package("vllm") or "") is not None
+    return re.search(r"\+.*(cpu|rocm|xpu|tpu|empty)", context.host.package(context.spec.package) or "") is not None

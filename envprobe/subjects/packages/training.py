@@ -4,17 +4,14 @@ from typing import Any
 
 from envprobe.facts.unknown import Unknown
 from envprobe.rules.context import Context, derived
-from envprobe.subjects.command import flags, reading, settings
-from envprobe.subjects.command.ranks import forces_torchrun
+from envprobe.subjects.command import flags, reading
 from envprobe.support.versions import satisfies
-
-_LAUNCHERS = ("torchrun", "deepspeed", "accelerate")
 
 
 @derived
 def option(context: Context, name: str) -> Any:
     """A Hugging Face training argument, from LLaMA-Factory's settings or from the words after a launcher's script."""
-    trains = context.launch_or_none is not None and context.engine in ("llamafactory", *_LAUNCHERS)
+    trains = context.launch_or_none is not None and context.kind in ("trainer", "launcher")
     return trains and flags.value(context, name)
 
 
@@ -27,9 +24,9 @@ def typed_as_flag(context: Context, name: str) -> bool:
 @derived
 def imports_transformers(context: Context) -> bool:
     """False also where only the script could tell."""
-    if context.engine in _LAUNCHERS:
+    if context.kind == "launcher":
         return any(option(context, name) for name in ("model_name_or_path", "per_device_train_batch_size"))
-    return context.engine is not None
+    return context.engine_name is not None
 
 
 @derived
@@ -45,9 +42,7 @@ def accumulates(context: Context) -> bool:
 
 @derived
 def imports_torchaudio(context: Context) -> bool:
-    if context.engine == "sglang" and context.version_in(">=0.5.11"):
-        return True
-    if context.engine == "llamafactory" and context.version_in(">=0.9.4"):
+    if context.behaves("imports-torchaudio"):
         return True
     transformers = imports_transformers(context) and context.package("transformers")
     return transformers is not False and satisfies(transformers, ">=5.12")
@@ -55,7 +50,7 @@ def imports_torchaudio(context: Context) -> bool:
 
 @derived
 def uses_deepspeed(context: Context) -> bool:
-    return context.engine == "deepspeed" or bool(option(context, "deepspeed") or option(context, "use_deepspeed"))
+    return context.behaves("runs-deepspeed") or bool(option(context, "deepspeed") or option(context, "use_deepspeed"))
 
 
 @derived
@@ -63,7 +58,7 @@ def imports_deepspeed(context: Context) -> bool:
     """Where it is installed. trl's trainers import it unasked before 0.18, and LLaMA-Factory imports those."""
     if uses_deepspeed(context):
         return True
-    trl = context.engine == "llamafactory" and context.package("trl")
+    trl = context.behaves("imports-trl") and context.package("trl")
     return trl is not False and satisfies(trl, "<0.18")
 
 
@@ -109,9 +104,3 @@ def deepspeed_config(context: Context) -> dict[str, Any]:
     if not isinstance(config, dict):
         raise Unknown("launch.files")
     return config
-
-
-@derived
-def distributed(context: Context) -> bool:
-    """Whether LLaMA-Factory starts torchrun."""
-    return forces_torchrun(context) or settings.ranks(context) > 1

@@ -83,14 +83,9 @@ def torch_pin(context: Context, name: str) -> str | Absent:
 
 
 @derived
-def sglang_kernel(context: Context) -> str:
-    return "sglang-kernel" if context.version_in(">=0.5.10") else "sgl-kernel"
-
-
-@derived
 def present(context: Context, name: str) -> str | Absent:
     """The installed version. Where a report is silent, the version that installing the engine brings."""
-    if context.host.package(name) is None and context.engine and published(context, context.engine):
+    if context.host.package(name) is None and context.engine_name and published(context, context.spec.package):
         return pin(context, name) or context.package(name)
     return context.package(name)
 

@@ -10,7 +10,6 @@ from envprobe.structure.schemes import modelopt_settings
 from envprobe.structure.shape import Shape, family
 from envprobe.subjects.checkpoint import model
 from envprobe.subjects.command import settings
-from envprobe.subjects.command.behaviour import behaves
 from envprobe.subjects.devices import devices
 from envprobe.subjects.sharding.described import description, plain, recipe
 from envprobe.subjects.sharding.parallel_layout import attention_ranks, requested_depths, requested_layout
@@ -54,7 +53,7 @@ def shards(context: Context) -> tuple[Shard, ...]:
     if not quantization(context) or not heads_divide(context):
         return ()
     every = distinct_shards(description(context), layout(context))
-    if behaves(context, "plain-gates"):
+    if context.behaves("plain-gates"):
         every = tuple(shard for shard in every if not shard.linear.name.endswith("in_proj_ba"))
     return tuple(shard for shard in every if shard.linear.scheme and not shard.uneven_width)
 
@@ -142,7 +141,7 @@ def _value_bytes(context: Context) -> int:
 
 @derived
 def checkpoint_wants_fp8_cache(context: Context) -> bool:
-    return checkpoint_has_fp8_cache(context) and behaves(context, "cache-dtype-from-checkpoint")
+    return checkpoint_has_fp8_cache(context) and context.behaves("cache-dtype-from-checkpoint")
 
 
 @derived
@@ -158,7 +157,7 @@ def checkpoint_has_fp8_cache(context: Context) -> bool:
 def _expert_padding(context: Context) -> tuple[int, int]:
     """Triton's MXFP4 kernels pad less than Marlin's and TensorRT-LLM's."""
     try:
-        triton = satisfies(devices.capability(context), "==9.0") and behaves(context, "triton-mxfp4-experts")
+        triton = satisfies(devices.capability(context), "==9.0") and context.behaves("triton-mxfp4-experts")
     except (Unknown, NotApplicable):
         return (1, 1)
     return (1, 64) if triton else (256, 128)

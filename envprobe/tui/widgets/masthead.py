@@ -9,7 +9,7 @@ from textual.containers import HorizontalGroup, VerticalGroup
 from textual.widgets import Static
 
 from envprobe.facts.host import Host
-from envprobe.matrix.tables.hosts import what_ifs_table
+from envprobe.matrix.engine_spec import engine_headings
 from envprobe.render.host import DRIVER_FAULTS
 from envprobe.tui.blocks import Hanging
 from envprobe.tui.text import WAITING, joined, line, plain
@@ -63,7 +63,7 @@ def _host_parts(host: Host) -> list[Text | None]:
         return line(f"{label} {value}") if value else None
 
     fault = DRIVER_FAULTS.get(host.driver.state or "")
-    packages = (*what_ifs_table().starters, "llamafactory", "torch")
+    packages = (*(each.package for each in engine_headings().values() if each.kind != "launcher"), "torch")
     return [
         line(host.hostname or "unnamed host", "bold"),
         line(_gpus(host)),

@@ -1,35 +1,39 @@
-"""The programs that envprobe knows: one module each, which names its front doors and finds its model and files."""
+"""Recognising the program of an engine. [entry_points] in each engine's data names its programs."""
 
 import os
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
-from envprobe.launch.engines import accelerate, deepspeed, llamafactory, sglang, torchrun, vllm
-from envprobe.launch.engines.interface import Engine
+from msgspec import Struct
+
 from envprobe.launch.interpreter import is_python
 from envprobe.launch.options import leading_options
 from envprobe.launch.words import is_known
+from envprobe.matrix.engine_spec import engine_headings
 
-ENGINES = (vllm.ENGINE, sglang.ENGINE, llamafactory.ENGINE, torchrun.ENGINE, deepspeed.ENGINE, accelerate.ENGINE)
 
-
-class FrontDoor(NamedTuple):
-    engine: Engine
+class EntryPoint(Struct, frozen=True):
+    engine: str
     entry: str
     arguments_at: int
 
 
-def front_door(words: Sequence[str], at: int) -> FrontDoor | None:
+def entry_point(words: Sequence[str], at: int) -> EntryPoint | None:
     """The engine that the program at `words[at]` starts, if any."""
-    program, at = os.path.basename(words[at]), at + 1
+    program = os.path.basename(words[at])
+    at += 1
     if is_python(program) or (not is_known(program) and "-m" in words[at : at + 2]):
         program, at = _python_target(words, at)
-    for engine in ENGINES:
-        for door, entry in engine.doors.items():
-            name, *subcommand = door.split()
+    for engine, heading in engine_headings().items():
+        for command, entry in heading.entry_points.items():
+            name, *subcommand = command.split()
             if program == name and list(words[at : at + len(subcommand)]) == subcommand:
-                return FrontDoor(engine, entry, at + len(subcommand))
+                return EntryPoint(engine, entry, at + len(subcommand))
     return None
+
+
+def engine_commands() -> Iterator[str]:
+    """Every program or module that starts an engine, with its subcommand."""
+    return (command for heading in engine_headings().values() for command in heading.entry_points)
 
 
 def _python_target(words: Sequence[str], at: int) -> tuple[str, int]:
@@ -40,6 +44,6 @@ def _python_target(words: Sequence[str], at: int) -> tuple[str, int]:
     script = words[script_at] if script_at < len(words) else ""
     if script.endswith(".py"):
         dotted = "." + script.removesuffix(".py").replace("/", ".")
-        modules = (door.split()[0] for engine in ENGINES for door in engine.doors if "." in door)
+        modules = (command.split()[0] for command in engine_commands() if "." in command)
         return next((module for module in modules if dotted.endswith(f".{module}")), ""), script_at + 1
     return os.path.basename(script), script_at + 1

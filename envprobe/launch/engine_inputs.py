@@ -1,0 +1,119 @@
+"""What an engine's arguments name: its model, its files, and where it listens. [inputs] in its data says how.
+
+The engine's release is not known yet, so flags are read as any release has them. What they mean is judged later.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from envprobe.arguments.grammar import grammar_for_any_release
+from envprobe.arguments.parsed import Use, Word
+from envprobe.arguments.styles import parse
+from envprobe.facts.launch import ADAPTER_CONFIG
+from envprobe.launch.named_files import NamedFiles, text_of
+from envprobe.launch.words import is_known, whole_number
+from envprobe.matrix.engine_spec import engine_spec
+from envprobe.matrix.store import table
+
+
+class NamedInputs(Struct, frozen=True):
+    model: str | None = None
+    revision: str | None = None
+    # The address that it listens on; None for all.
+    address: str | None = None
+    nodes: int | None = None
+
+
+class Arguments:
+    """A command's values as text, from its own words or else from its settings file."""
+
+    def __init__(self, engine: str, entry: str | None, arguments: Sequence[str], files: Mapping[str, object]) -> None:
+        self.grammar = grammar_for_any_release(engine, entry, arguments)
+        words = [Word(text, index, is_known(text)) for index, text in enumerate(arguments)]
+        self.parsed = parse(words, files, self.grammar)
+
+    def texts(self, flag: str | None) -> tuple[str, ...]:
+        use = self._last_use(flag) if flag else None
+        return use.values if use else ()
+
+    def text(self, flag: str | None) -> str | None:
+        return next(iter(self.texts(flag)), None)
+
+    def model(self) -> str | None:
+        use = self._last_use(self.grammar.syntax.model_flag)
+        flagged = use.values[0] if use else None
+        if self.grammar.syntax.style != "server" or (use and not use.file):
+            return flagged
+        return self._positional_model() or flagged or self._model_after_stranger()
+
+    def _last_use(self, flag: str) -> Use | None:
+        key = self.grammar.key(flag)
+        uses = [use for use in self.parsed.uses_of(key) if use.values and not use.path]
+        # A null, a switch or a table in a settings file names nothing.
+        if not uses or (uses[-1].file and isinstance(self.parsed.values.get(key), bool | dict | list)):
+            return None
+        return uses[-1]
+
+    def _positional_model(self) -> str | None:
+        """Also where this entry takes none, so that a rule can say how the model should have been given."""
+        only_first = "positional-first" in self.grammar.habits
+        for word in self.parsed.positionals:
+            # Such a word is the value that somebody gave to a switch.
+            is_value = word.text.lower() in ("true", "false") or word.text.isdigit()
+            if word.source == 0 or not (only_first or is_value or isinstance(word.source, str)):
+                return word.text
+        return None
+
+    def _model_after_stranger(self) -> str | None:
+        """A flag that no release has takes all the words after it, and the last of them may be the model."""
+        if "positional-first" in self.grammar.habits or "positional-model" not in self.grammar.habits:
+            return None
+        for use in self.parsed.uses:
+            following = use.words[1:] if use.flag is None and not use.file else ()
+            if len(following) > 1 or (following and "/" in following[0].text):
+                return following[-1].text
+        return None
+
+
+def read_inputs(engine: str, entry: str, words: Sequence[str], files: NamedFiles) -> NamedInputs:
+    """Also notes in `files` each path that the arguments name, and reads the documents among them."""
+    inputs = engine_spec(engine).inputs
+    if words and inputs.first_word_document and re.search(inputs.first_word_document, words[0]):
+        files.read(words[0])
+    arguments = Arguments(engine, entry, words, files.contents)
+    for name in _matching(arguments, inputs.documents):
+        files.read(name)
+    if files.contents:
+        arguments = Arguments(engine, entry, words, files.contents)
+    for name in _matching(arguments, inputs.paths):
+        files.look_for(name)
+    for listed in arguments.texts(inputs.adapters):
+        for adapter in listed.split(inputs.adapter_separator) if inputs.adapter_separator else [listed]:
+            _look_for_adapter(adapter.strip(), files)
+    address = files.setting.variable(inputs.address_variable) if inputs.address_variable else None
+    nodes = next(filter(None, map(arguments.text, table("commands")["node_flags"])), None)
+    return NamedInputs(
+        model=arguments.model(),
+        revision=arguments.text(inputs.revision),
+        address=arguments.text(inputs.address) or address or inputs.default_address,
+        nodes=whole_number(nodes),
+    )
+
+
+def _matching(arguments: Arguments, patterns: Mapping[str, str]) -> list[str]:
+    values = ((arguments.text(flag), pattern) for flag, pattern in patterns.items())
+    return [value for value, pattern in values if value and re.search(pattern, value)]
+
+
+def _look_for_adapter(adapter: str, files: NamedFiles) -> None:
+    path = adapter.partition("=")[2] or adapter
+    if adapter.startswith("{"):
+        found = re.search(r'"(?:lora_)?path"\s*:\s*"([^"\\]+)"', adapter)
+        path = found[1] if found else ""
+    # Anything else may be a repository on the hub, so its absence says nothing.
+    if path.startswith(("/", "./", "../", "~")):
+        files.look_for(path)
+    if path and text_of(config := f"{path}/{ADAPTER_CONFIG}", files.setting) is not None:
+        files.read(config)

@@ -1,0 +1,279 @@
+"""The keys of matrix/engines/NAME.toml. This file is their reference: a key that is not here is refused at load."""
+
+import functools
+import os
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from envprobe.matrix import store
+from envprobe.matrix.store import Table, loader
+
+# A server holds a model and a KV cache. A trainer loads a model through transformers. A launcher runs any script.
+EngineKind = Literal["server", "trainer", "launcher"]
+# What a launch can ask for, in words that all engines share.
+Setting = Literal[
+    "tp", "pp", "dp", "ep", "processes", "executor", "port",
+    "dtype", "quantization", "kv_cache_dtype", "attention_backend", "eager",
+    "max_length", "no_sliding_window", "utilization", "sequences", "offload",
+    "load_format", "config_path", "overrides", "trust_remote_code", "tokenizer", "tokenizer_mode", "skip_tokenizer",
+]  # fmt: skip
+# What a parser does beyond plain argparse. envprobe/arguments/ says how each is used.
+Habit = Literal[
+    "prefixes", "underscores", "dotted-json", "optimization-level", "overrides", "other-backends",
+    "positional-model", "positional-first", "model-flag-moves",
+    "pairs", "only-pairs", "sizes-in-json",
+    "config-booleans", "config-lists", "config-maps", "config-negations", "config-objects",
+]  # fmt: skip
+# Facts that an engine states in the language of rules. Each stands behind a `jit.*` or `cuda.*` fact.
+Condition = Literal[
+    "triton", "second_runner", "flashinfer_sampler", "flashinfer_gated_delta", "deep_gemm", "cuda_compat"
+]
+# The empty name is the feature that every launch has.
+AttentionFeature = Literal[
+    "", "fp8-cache", "float32", "sinks", "gated-delta", "mla", "sparse", "wide-heads", "image-prefix"
+]
+Bound = Literal["gt", "ge", "lt", "le"]
+
+
+class Scope(Table, frozen=True, kw_only=True):
+    """The releases and entries for which something holds: all, unless it says otherwise."""
+
+    versions: str | None = None
+    entries: tuple[str, ...] | None = None
+
+
+class Conditional(Table, frozen=True, kw_only=True):
+    """An entry that holds for a range of releases, and a condition in the language of rules."""
+
+    versions: str | None = None
+    when: str | None = None
+
+
+class FlagByHand(Scope, frozen=True, kw_only=True):
+    """A flag that is not mined, or whose type could not be. The keys are those of release.Flag."""
+
+    aliases: tuple[str, ...] = ()
+    negations: tuple[str, ...] = ()
+    takes: Literal["0", "1", "?", "*", "+"] = "1"
+    type: Literal["bool", "int", "size", "float", "str", "json", "any"] = "any"
+    default: Any = None
+    choices: tuple[str, ...] | None = None
+
+
+class Syntax(Table, frozen=True, kw_only=True):
+    # "server": argparse, and --config FILE. "keys": a file, then key=value. "launcher": options, then a script.
+    style: Literal["server", "keys", "launcher"]
+    model_flag: str
+    # For an engine that is not mined: the releases of which [flags] lists every flag, so that others are errors.
+    flags_complete_in: str | None = None
+    # Flags that take KEY=VALUE pairs; that hand the command to another parser; and that may be repeated.
+    pair_flags: tuple[str, ...] = ()
+    hands_over: tuple[str, ...] = ()
+    accumulating: tuple[str, ...] = ()
+    on_unless_negated: tuple[str, ...] = ()
+    # For a launcher: the flag of its settings file, and the options that mean the same after the script.
+    settings_flag: str = ""
+    shared_keys: tuple[str, ...] = ()
+
+
+class Inputs(Table, frozen=True, kw_only=True):
+    """The flags that name what a launch reads, beside its model, and where it listens."""
+
+    revision: str | None = None
+    # A flag, to a pattern that its value matches when it is a path. Documents are also read, as YAML or JSON.
+    paths: dict[str, str] = field(default_factory=dict)
+    documents: dict[str, str] = field(default_factory=dict)
+    first_word_document: str | None = None
+    adapters: str | None = None
+    adapter_separator: str | None = None
+    # With none of these it listens on every address.
+    address: str | None = None
+    address_variable: str | None = None
+    default_address: str | None = None
+
+
+class SettingsFile(Table, frozen=True, kw_only=True):
+    """How `-f FILE` tells the engine's own settings file: it has a key of each list in `keys`, and none of `unless`."""
+
+    command: str
+    keys: tuple[tuple[str, ...], ...]
+    unless: tuple[str, ...] = ()
+
+
+class MinedNames(Conditional, frozen=True, kw_only=True):
+    """A flag whose value must be in a mined table."""
+
+    flag: str
+    table: str
+
+
+class ListedNames(Conditional, frozen=True, kw_only=True):
+    """The names that a flag, or one `key` of its JSON, may take where no table is mined."""
+
+    flag: str
+    key: str | None = None
+    names: tuple[str, ...]
+    # Names that came later, with their first release, and a pattern for those that are not judged.
+    added: dict[str, str] = field(default_factory=dict)
+    free: str | None = None
+
+
+class Successor(Table, frozen=True, kw_only=True):
+    """What to do with a flag that a release has dropped."""
+
+    note: str = ""
+    becomes: str | None = None
+    flags: dict[str, str | bool] = field(default_factory=dict)
+    renames: dict[str, str] = field(default_factory=dict)
+    by_value: dict[str, dict[str, str | bool]] | None = None
+    into: str | None = None
+    member: str = ""
+    by_hand: bool = False
+
+
+class Plugins(Table, frozen=True, kw_only=True):
+    """Packages that may add flags and names: those with the prefix, but for `others`, and those in the variable."""
+
+    prefix: str
+    variable: str
+    others: tuple[str, ...] = ()
+
+
+class Variables(Table, frozen=True, kw_only=True):
+    # Where they are mined: their prefix, those that every release reads at once, and the flags that replaced some.
+    prefix: str | None = None
+    always_read: tuple[str, ...] = ()
+    successors: dict[str, str] = field(default_factory=dict)
+    # Where they are not: those at which the engine now stops.
+    dropped: tuple[str, ...] = ()
+    renamed: dict[str, str] = field(default_factory=dict)
+
+
+class InnerEngine(Conditional, frozen=True, kw_only=True):
+    """An engine that this one starts inside itself."""
+
+    engine: str
+    entry: str
+    flags: dict[str, str]
+    tp: str
+    more_in: str | None = None
+    float16_for: tuple[str, ...] = ()
+    switches: tuple[str, ...] = ()
+    fixed: tuple[str, ...] = ()
+
+
+class Sharding(Table, frozen=True, kw_only=True):
+    # The variable that states each pipeline stage's layers.
+    partition_variable: str | None = None
+    # The flag and value that give each rank the whole of an encoder.
+    whole_encoder: tuple[str, str | bool] | None = None
+
+
+class MemoryUse(Table, frozen=True, kw_only=True):
+    # The largest share of a GPU that a fix may ask for.
+    safe_share: float = 0.9
+    # What it needs outside its share, where it has no warm-up to measure that.
+    working_room_gib: float = 0
+    # Flags that move weights or set the cache's size in ways that the estimate does not follow.
+    beyond_the_estimate: tuple[str, ...] = ()
+
+
+class Models(Table, frozen=True, kw_only=True):
+    # The endings that it exchanges in an architecture's name.
+    suffixes: tuple[str, ...] = ()
+    # By architecture: the first release that accepts each `version` in the config.
+    variants: dict[str, dict[str, str]] = field(default_factory=dict)
+
+
+class BackendLimit(Table, frozen=True, kw_only=True):
+    """With the feature, the backend runs only on `capability`, and nowhere if that is left out."""
+
+    backend: str
+    versions: str
+    feature: AttentionFeature = ""
+    capability: str | None = None
+
+
+class Attention(Table, frozen=True, kw_only=True):
+    limits: tuple[BackendLimit, ...] = ()
+    # By backend, then by range of releases.
+    head_sizes: dict[str, dict[str, tuple[int, ...]]] = field(default_factory=dict)
+
+
+class EngineHeading(Struct, frozen=True, kw_only=True):
+    """The keys that are read for every engine, to find the one that a launch starts."""
+
+    # Its name for people, and the distribution whose version is the engine's.
+    title: str
+    package: str
+    kind: EngineKind
+    # Its place in lists of engines.
+    rank: int = 100
+    # A program or a Python module, with its subcommand if it has one, to the name that `engine.entry` gives.
+    entry_points: dict[str, str]
+    # The title of a running process that has replaced its command line, to the command that it stands for.
+    process_titles: dict[str, str] = field(default_factory=dict)
+    # The words before a model's name in a first command, for the TUI.
+    starter: str | None = None
+    settings_files: tuple[SettingsFile, ...] = ()
+
+
+class EngineSpec(EngineHeading, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    # The object under envprobe/engines/ that meets the protocol: Server for a server, otherwise Engine.
+    code: str
+    # The release from which patches come from a side branch, while main holds the next minor's code.
+    patches_branch_from: str | None = None
+
+    # How its words are read. In a list of scopes, the last that applies is taken.
+    syntax: Syntax
+    habits: dict[Habit, Scope | tuple[Scope, ...]] = field(default_factory=dict)
+    flags: dict[str, FlagByHand | tuple[FlagByHand, ...]] = field(default_factory=dict)
+    inputs: Inputs = field(default_factory=Inputs)
+    # The flag behind each setting. Of several, the first that is given or declared.
+    settings: dict[Setting, str | tuple[str, ...]] = field(default_factory=dict)
+    # Flags that set the config key of the same name.
+    config_key_flags: tuple[str, ...] = ()
+
+    # What it refuses, and how that is mended.
+    limits: dict[str, dict[Bound, int | float]] = field(default_factory=dict)
+    names: tuple[MinedNames, ...] = ()
+    listed: tuple[ListedNames, ...] = ()
+    synonyms: tuple[tuple[str, ...], ...] = ()
+    foreign_flags: dict[str, str] = field(default_factory=dict)
+    successors: dict[str, Successor] = field(default_factory=dict)
+    renamed_json_keys: dict[str, str] = field(default_factory=dict)
+    # A checkpoint's quant_method, to the values of the quantization flag that read it; and values that read none.
+    quantization_readers: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    other_quantizations: tuple[str, ...] = ()
+    plugins: Plugins | None = None
+    variables: Variables = field(default_factory=Variables)
+
+    # What it does. A behaviour holds always, in a range of releases, or in a range for each model type.
+    behaviours: dict[str, bool | str | dict[str, str]] = field(default_factory=dict)
+    # Each holds if any in its list does.
+    conditions: dict[Condition, tuple[str, ...]] = field(default_factory=dict)
+    implies: tuple[InnerEngine, ...] = ()
+    models: Models = field(default_factory=Models)
+    sharding: Sharding = field(default_factory=Sharding)
+    attention: Attention = field(default_factory=Attention)
+    memory: MemoryUse = field(default_factory=MemoryUse)
+
+    @property
+    def needs_model(self) -> bool:
+        """Whether a verdict needs the model's config."""
+        return self.kind != "launcher"
+
+
+@functools.cache
+def engine_spec(name: str) -> EngineSpec:
+    return loader(f"engines/{name}", EngineSpec)()
+
+
+@functools.cache
+def engine_headings() -> dict[str, EngineHeading]:
+    """Every engine by name, in order of rank."""
+    files = os.listdir(os.path.join(store.DATA_DIR, "engines"))
+    names = sorted(file.removesuffix(".toml") for file in files if file.endswith(".toml"))
+    headings = [(name, loader(f"engines/{name}", EngineHeading)()) for name in names]
+    return dict(sorted(headings, key=lambda pair: pair[1].rank))

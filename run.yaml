@@ -1,2 +1,0 @@
-model_name_or_path: org/model
-deepspeed: ds.json
