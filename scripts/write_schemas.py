@@ -23,6 +23,7 @@ FOLDER = Path(__file__).resolve().parent.parent / "docs/schemas"
 DOCUMENTS = {
     "probe": Host,
     "check": Verdicts,
+    "rehearse": Verdicts,
     "explain": Explanation,
     "diff": Comparison,
     "matrix": RuleList,

@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from envprobe.cli import options
 from envprobe.cli.output import emit, emit_json
 from envprobe.facts.codec import document
+from envprobe.facts.report import Verdicts
 from envprobe.workflow.situation import gather, judge
 from envprobe.workflow.status import exit_status
 
@@ -20,7 +21,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    verdicts = judge(gather(options.inputs_of(arguments)))
+    return answer(judge(gather(options.inputs_of(arguments))), arguments)
+
+
+def answer(verdicts: Verdicts, arguments: Namespace) -> int:
+    """Prints them, and gives the exit status."""
     if arguments.format == "json":
         emit_json(document(verdicts))
     else:

@@ -20,6 +20,7 @@ INTERRUPTED = 130
 COMMANDS = {
     "tui": "the launches and their what-ifs, on screens; the default in a terminal",
     "check": "the verdict on each launch, or with none, on the host alone",
+    "rehearse": "check, and then the engine's own start-up, on pretended GPUs and without weights",
     "probe": "the host's fingerprint",
     "explain": "the root cause in the log of a launch that failed",
     "diff": "what differs between two hosts, or one host at two times",

@@ -4,6 +4,7 @@ import contextlib
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
+from envprobe.support.text import parse_size
 from envprobe.workflow.inputs import Inputs
 
 
@@ -55,6 +56,23 @@ def add_status(parser: ArgumentParser, fail_on: str = "error") -> None:
         help=f"the mildest outcome that gives a status other than 0; default: {fail_on}",
     )
     parser.add_argument("--scope", choices=("all", "host"), default="all", help="host: count the host's faults alone")
+
+
+def add_rehearsal(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--allow-model-code", action="store_true", help="run a model's own code, if the launch trusts it"
+    )
+    parser.add_argument(
+        "--time-limit", metavar="SECONDS", type=positive, default=600, help="for each rehearsal; default: 600"
+    )
+    parser.add_argument("--memory-limit", metavar="SIZE", type=memory_size, help="for each rehearsal, such as 8GiB")
+
+
+def memory_size(text: str) -> int:
+    size = parse_size(text)
+    if size is None or size < 2**20:
+        raise ArgumentTypeError(f"{text!r} is not a size of 1MiB or more, such as 8GiB")
+    return size
 
 
 def positive(text: str) -> float:

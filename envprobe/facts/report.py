@@ -8,6 +8,7 @@ from msgspec import Struct, field
 Severity = Literal["error", "warning", "info"]
 Verdict = Literal["fail", "risk", "unknown", "pass"]
 Scope = Literal["host", "launch"]
+Evidence = Literal["rule", "rehearsal"]
 Category = Literal[
     "driver",
     "gpu-arch",
@@ -28,6 +29,30 @@ SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 
 
+class Withdrawn(Struct, frozen=True):
+    """A rule's error that the engine itself has refuted."""
+
+    rule: str
+    title: str
+    # The last of the stages that had to hold for that.
+    stage: str
+
+
+class Rehearsal(Struct, frozen=True):
+    outcome: Literal["completed", "refused", "inconclusive"]
+    # The last one entered. None if the engine was never started.
+    stage: str | None = None
+    # Why it is inconclusive, or the engine's own words for a refusal.
+    reason: str | None = None
+    seconds: float = 0
+    # Where the refusal was raised.
+    where: str | None = None
+    # The stages that ran to their end with the launch's real inputs.
+    held: tuple[str, ...] = ()
+    not_tried: tuple[str, ...] = ()
+    withdrawn: tuple[Withdrawn, ...] = ()
+
+
 class Fix(Struct, frozen=True):
     summary: str
     # The whole corrected command; None if it stays as it is.
@@ -38,6 +63,8 @@ class Fix(Struct, frozen=True):
     # The command that makes the package changes.
     install: str | None = None
     adds_warnings: tuple[str, ...] = ()
+    # That of the launch with this fix, or why there could be none.
+    rehearsal: Rehearsal | None = None
 
 
 class Finding(Struct, frozen=True):
@@ -51,6 +78,7 @@ class Finding(Struct, frozen=True):
     waived: bool = False
     waiver_reason: str | None = None
     fixes: tuple[Fix, ...] = ()
+    evidence: Evidence = "rule"
 
     @property
     def counts(self) -> bool:
@@ -103,6 +131,7 @@ class Report(Struct, frozen=True):
     missing: dict[str, str] = field(default_factory=dict)
     # The missing facts without which "pass" would mean nothing.
     essentials_missing: tuple[str, ...] = ()
+    rehearsal: Rehearsal | None = None
 
 
 class Verdicts(Struct, frozen=True):

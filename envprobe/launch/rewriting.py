@@ -5,9 +5,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from envprobe.facts.errors import InputError
 from envprobe.facts.launch import Launch
 from envprobe.launch.assembly import assemble
 from envprobe.launch.command import found_in_text
+from envprobe.launch.interpreter import interpreter_of
 from envprobe.launch.setting import Setting
 from envprobe.launch.words import reference
 
@@ -26,6 +28,15 @@ def rewritten(launch: Launch, text: str, *, local: bool) -> Launch:
         if old != new and name not in changes:
             changes[name] = _merged(kept, old, new) if name in ("env", "files", "paths") else new
     return replace(launch, **changes)
+
+
+def interpreter_here(launch: Launch) -> str | None:
+    """The Python that another host's launch would run on this machine."""
+    try:
+        found = found_in_text(launch.command, _around(launch, local=True))
+    except InputError:
+        return None
+    return interpreter_of(found.program, found.setting)
 
 
 def surroundings(launch: Launch) -> list[str]:

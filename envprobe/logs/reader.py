@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -29,15 +29,24 @@ _MAX_WRITERS = 1000
 
 
 def read_log(path: str, rules: Sequence[Rule]) -> Log:
+    scan = _scanned(raw_lines(path), rules)
+    if scan.is_empty:
+        raise InputError(f"{'standard input' if path == '-' else path}: the log is empty")
+    return scan.finished()
+
+
+def log_of(lines: Iterable[str], rules: Sequence[Rule]) -> Log:
+    return _scanned(lines, rules).finished()
+
+
+def _scanned(lines: Iterable[str], rules: Sequence[Rule]) -> "_Scan":
     scan, worth_reading = _Scan(rules), re.compile("|".join(map(re.escape, logs_table().worth_reading)))
-    for number, raw in enumerate(raw_lines(path), 1):
+    for number, raw in enumerate(lines, 1):
         start = raw[:160]
         if raw and (("INFO" not in start and "DEBUG" not in start) or "ERROR" in start or worth_reading.search(raw)):
             scan.take(number, cleaned(raw))
         scan.is_empty = scan.is_empty and not raw.strip()
-    if scan.is_empty:
-        raise InputError(f"{'standard input' if path == '-' else path}: the log is empty")
-    return scan.finished()
+    return scan
 
 
 class _Clues:

@@ -14,21 +14,21 @@ from envprobe.model.hub import Address, from_hub, own_endpoint
 from envprobe.model.places import Variables, is_set
 from envprobe.support.secrets import mask_value
 
-_OFFLINE = ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE")
-_OTHER_HUBS = ("VLLM_USE_MODELSCOPE", "SGLANG_USE_MODELSCOPE", "USE_MODELSCOPE_HUB", "USE_OPENMIND_HUB")
+OFFLINE = ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE")
+OTHER_HUBS = ("VLLM_USE_MODELSCOPE", "SGLANG_USE_MODELSCOPE", "USE_MODELSCOPE_HUB", "USE_OPENMIND_HUB")
 _TOKENS = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN")
 
 
 def model_by_name(name: str, launch: Launch, env: Variables, *, offline: bool, local: bool) -> Model:
     env = {**env, **{variable: None for variable, value in launch.env.items() if value is None}}
-    address = Address(_endpoint(launch, env, local), name, launch.revision or "main")
-    offline = offline or is_set(os.environ, *_OFFLINE)
-    on_other_hub = is_set(env, *_OTHER_HUBS)
+    address = Address(endpoint_of(launch, env, local), name, launch.revision or "main")
+    offline = offline or is_set(os.environ, *OFFLINE)
+    on_other_hub = is_set(env, *OTHER_HUBS)
     caches: list[str | None] = places.launch_caches(launch, env) if local and not on_other_hub else [None]
     cached = _cached(caches, address)
     # Whether the launch's own caches were seen, so that what is not in them is known to be absent.
     is_seen = all(cache and not places.is_hidden(cache) for cache in caches)
-    if is_seen and is_set(env, *_OFFLINE):
+    if is_seen and is_set(env, *OFFLINE):
         if cached:
             return replace(cached.model, files_complete=len(caches) == 1)
         if _is_no_path(launch):
@@ -53,7 +53,7 @@ def model_by_name(name: str, launch: Launch, env: Variables, *, offline: bool, l
     return _with_download(model, shards, cached, caches[0]) if is_seen and caches[0] else model
 
 
-def _endpoint(launch: Launch, env: Variables, local: bool) -> str:
+def endpoint_of(launch: Launch, env: Variables, local: bool) -> str:
     """An address in someone's pasted report is never contacted."""
     named = ((env if local else launch.env).get("HF_ENDPOINT") or "").rstrip("/")
     return named if named and named != mask_value(own_endpoint()) else own_endpoint()
@@ -91,7 +91,7 @@ def _asked_as_launch_would(launch: Launch, env: Variables, local: bool) -> bool:
         word.replace("_", "-").startswith(("--hf-token", "--hf-hub-token")) for word in launch.arguments
     )
     same_user = launch.inherits_env and launch.pid is None and "HF_HOME" not in launch.env
-    same_hub = env.get("HF_ENDPOINT", False) is not None and _endpoint(launch, env, local) == own_endpoint()
+    same_hub = env.get("HF_ENDPOINT", False) is not None and endpoint_of(launch, env, local) == own_endpoint()
     return local and same_user and same_hub and not has_own_token and _is_no_path(launch)
 
 

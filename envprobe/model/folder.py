@@ -48,13 +48,14 @@ class Folder:
                 self.files[prefix + entry.name] = status.st_size if stat.S_ISREG(status.st_mode) else None
         return subfolders
 
-    def read(self, name: str, length: int) -> bytes:
+    def read(self, name: str, length: int, start: int = 0) -> bytes:
         try:
             # Opened without blocking, since opening a FIFO waits for a writer.
             with open(os.path.join(self.path, name), "rb", opener=_without_blocking) as stream:
                 status = os.fstat(stream.fileno())
                 if not stat.S_ISREG(status.st_mode):
                     raise Unreadable("not a regular file")
+                stream.seek(start)
                 return stream.read(min(length, status.st_size))
         except OSError as error:
             raise Unreadable(error.strerror) from error

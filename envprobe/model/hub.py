@@ -51,13 +51,12 @@ def _fetched(address: Address, stored: dict[str, Any] | None) -> Checkpoint:
     from envprobe.model.hub_client import HubClient
     from envprobe.model.hub_repository import HubRepository
 
-    # An endpoint that a launch names is whoever wrote the launch's choice, and gets no token of ours.
-    token = _own_token() if address.endpoint == own_endpoint() else None
+    token = token_for(address)
     with contextlib.closing(HubClient(address.endpoint, token)) as client:
         try:
             repository = HubRepository(client, address.repository, address.revision)
         except Unreadable as failure:
-            return Checkpoint(_failed(Model(address.repository), address, failure, bool(token)), ())
+            return Checkpoint(failed(Model(address.repository), address, failure, bool(token)), ())
         if stored and stored["commit"] == repository.commit:
             remember(address.cache_key, _CACHE_FORMAT, stored | {"time": time.time()})
             return _restored(stored)
@@ -70,11 +69,11 @@ def _fetched(address: Address, stored: dict[str, Any] | None) -> Checkpoint:
         remember(address.cache_key, _CACHE_FORMAT, _plain(checkpoint, repository.commit))
     elif model.obstacle:
         cause = repository.refusal or Unreadable(model.reason)
-        return Checkpoint(_failed(checkpoint.model, address, cause, bool(token)), shards)
+        return Checkpoint(failed(checkpoint.model, address, cause, bool(token)), shards)
     return checkpoint
 
 
-def _failed(model: Model, address: Address, failure: Unreadable, with_token: bool) -> Model:
+def failed(model: Model, address: Address, failure: Unreadable, with_token: bool) -> Model:
     status, code = getattr(failure, "status", None), getattr(failure, "code", "")
     hub = mask_value(address.endpoint)
     if code == "RevisionNotFound":
@@ -89,6 +88,11 @@ def _failed(model: Model, address: Address, failure: Unreadable, with_token: boo
         )
         return replace(model, obstacle="gated", reason=f"it is gated or private: {how}")
     return replace(model, obstacle="unreachable", reason=f"{hub}: {failure}; {OTHER_WAY}")
+
+
+def token_for(address: Address) -> str | None:
+    """An endpoint that a launch names is whoever wrote the launch's choice, and gets no token of ours."""
+    return _own_token() if address.endpoint == own_endpoint() else None
 
 
 def _own_token() -> str | None:

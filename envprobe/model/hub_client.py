@@ -32,10 +32,10 @@ class _Session(requests.Session):
 
 
 class HubClient:
-    def __init__(self, endpoint: str, token: str | None) -> None:
+    def __init__(self, endpoint: str, token: str | None, seconds: float | None = None) -> None:
         self.endpoint = endpoint
         self._token = token
-        self._deadline = time.monotonic() + TOTAL_SECONDS
+        self._deadline = time.monotonic() + (seconds or TOTAL_SECONDS)
         self._session = _Session()
         self._session.headers["User-Agent"] = f"envprobe/{__version__}"
         for scheme in ("http://", "https://"):
@@ -44,15 +44,17 @@ class HubClient:
     def close(self) -> None:
         self._session.close()
 
-    def get(self, path: str, length: int, *, ranged: bool = False) -> bytes:
+    def get(self, path: str, length: int, start: int = 0, *, ranged: bool = False) -> bytes:
         """Up to `length` bytes of a reply, even from a server that ignores the range."""
         url = self.endpoint + path
-        headers = {"Range": f"bytes=0-{length - 1}", "Accept-Encoding": "identity"} if ranged else {}
+        headers = {"Range": f"bytes={start}-{start + length - 1}", "Accept-Encoding": "identity"} if ranged else {}
         try:
             for _ in range(_MAX_REDIRECTS + 1):
                 with self._session.get(
                     url, headers=headers, auth=self._authorize, stream=True, timeout=REQUEST_SECONDS
                 ) as reply:
+                    if start and reply.status_code == 200:
+                        raise Unreadable("the server does not send parts of a file")
                     if not reply.is_redirect:
                         return self._body(reply, length)
                     url = urljoin(url, reply.headers["Location"])

@@ -36,11 +36,11 @@ class HubRepository:
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
             raise Unreadable("its reply is not a list of a model's files") from error
 
-    def read(self, name: str, length: int) -> bytes:
+    def read(self, name: str, length: int, start: int = 0) -> bytes:
         if self.files[name] == 0:
             return b""
         path = f"/{self._name}/resolve/{self.commit}/{quote(name, errors='replace')}"
-        return self._client.get(path, length, ranged=not name.endswith(".json"))
+        return self._client.get(path, length, start, ranged=not name.endswith(".json"))
 
     def each(self, read: Callable[[str], Result], names: Sequence[str]) -> dict[str, Result | Unreadable]:
         # A gated repository lists its files and then refuses every one.

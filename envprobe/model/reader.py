@@ -12,7 +12,7 @@ from envprobe.model.checkpoint import CONFIG, OTHER_WAY, read_checkpoint
 from envprobe.model.folder import Folder
 from envprobe.model.places import Variables, on_host
 
-_HUB_ID = re.compile(r"(\w[\w.-]{0,95}/)?\w[\w.-]{0,95}", re.ASCII)
+HUB_ID = re.compile(r"(\w[\w.-]{0,95}/)?\w[\w.-]{0,95}", re.ASCII)
 
 
 def read_model(launch: Launch, env: Variables, *, model_dir: str | None, offline: bool, local: bool) -> Model | None:
@@ -25,7 +25,7 @@ def read_model(launch: Launch, env: Variables, *, model_dir: str | None, offline
     path = on_host(launch, name) if "://" not in name else None
     if path and os.path.exists(path):
         return _from_path(path, name)
-    if _HUB_ID.fullmatch(name):
+    if HUB_ID.fullmatch(name):
         from envprobe.model.by_name import model_by_name
 
         return model_by_name(name, launch, env, offline=offline, local=local)

@@ -12,7 +12,7 @@ from envprobe.support.text import size
 MAX_HEADER_BYTES = 100_000_000
 LFS_START = b"version https://git-lfs.github.com/spec/"
 MAX_LFS_BYTES = 1024
-_LENGTH_BYTES = 8
+LENGTH_BYTES = 8
 _MAX_TENSOR_BYTES = 2**60
 
 
@@ -30,7 +30,7 @@ def read_shard(source: Source, name: str) -> Shard:
     if start.startswith(LFS_START):
         stated = re.search(rb"\nsize (\d{1,18})\b", start)
         return Shard(None, int(stated[1]) if stated else None, lfs_pointer(name))
-    if len(start) <= _LENGTH_BYTES:
+    if len(start) <= LENGTH_BYTES:
         return Shard(defect=Defect("truncated-shard", name, f"it holds {size(len(start))}"))
     if is_safetensors:
         return _safetensors(source, name, start, file_bytes)
@@ -44,16 +44,16 @@ def lfs_pointer(name: str) -> Defect:
 
 
 def _safetensors(source: Source, name: str, start: bytes, file_bytes: int | None) -> Shard:
-    length = int.from_bytes(start[:_LENGTH_BYTES], "little")
-    header_end = _LENGTH_BYTES + length
+    length = int.from_bytes(start[:LENGTH_BYTES], "little")
+    header_end = LENGTH_BYTES + length
     if length > MAX_HEADER_BYTES:
         detail = f"its header claims {size(length)}, and the format allows {size(MAX_HEADER_BYTES)}"
         return Shard(defect=Defect("corrupt-shard", name, detail))
     if file_bytes is not None and header_end > file_bytes:
         return Shard(defect=Defect("truncated-shard", name, f"it ends inside its header, after {size(file_bytes)}"))
-    header = (start if header_end <= len(start) else source.read(name, header_end))[_LENGTH_BYTES:header_end]
+    header = (start if header_end <= len(start) else source.read(name, header_end))[LENGTH_BYTES:header_end]
     try:
-        tensors, data_bytes = _tensors(json.loads(header))
+        tensors, data_bytes = tensors_in(json.loads(header))
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         return Shard(defect=Defect("corrupt-shard", name, "its header is not a safetensors header"))
     whole_bytes, defect = header_end + data_bytes, None
@@ -63,7 +63,7 @@ def _safetensors(source: Source, name: str, start: bytes, file_bytes: int | None
     return Shard(tensors, data_bytes, defect)
 
 
-def _tensors(header: dict[str, Any]) -> tuple[dict[str, Tensor], int]:
+def tensors_in(header: dict[str, Any]) -> tuple[dict[str, Tensor], int]:
     """The tensors, and where the last one ends."""
     tensors, last = {}, 0
     for name, entry in header.items():

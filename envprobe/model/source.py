@@ -16,8 +16,8 @@ class Source(Protocol):
     # How much to ask for at first, when more would cost less than asking again.
     read_ahead: int
 
-    def read(self, name: str, length: int) -> bytes:
-        """Up to `length` bytes from the start of a file."""
+    def read(self, name: str, length: int, start: int = 0) -> bytes:
+        """Up to `length` bytes of a file."""
 
     def each(self, read: Callable[[str], Result], names: Sequence[str]) -> dict[str, Result | Unreadable]:
         """The outcome of `read` for every name."""

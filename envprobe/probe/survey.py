@@ -66,6 +66,11 @@ def survey(nvml: NvmlChild, python: str | None, others: Mapping[str, Overrides],
     )
 
 
+def environment_of(python: str, overrides: Overrides) -> Environment:
+    """One interpreter, without the rest of this machine."""
+    return _environment(python, overrides, Tree("/"), {})
+
+
 def _environment(python: str | None, overrides: Overrides, tree: Tree, missing: Missing) -> Environment:
     variables = overridden(os.environ, overrides)
     executable = default_python(variables) if python is None else named_python(python, variables)

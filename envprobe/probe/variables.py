@@ -11,14 +11,15 @@ Overrides = Mapping[str, str | bool | None]
 
 
 def relevant_variables(variables: Mapping[str, str], tree: Tree) -> dict[str, str]:
-    allowed = probe_table().variables
-    prefixes, names = allowed.prefixes, set(allowed.names)
     # NCCL applies its files' settings to whatever the environment leaves unset.
     own_file = variables.get("NCCL_CONF_FILE") or f"{variables.get('HOME', '')}/.nccl.conf"
     every = {**_settings(tree.text("/etc/nccl.conf")), **_settings(DISK.text(own_file)), **variables}
-    return {
-        name: mask_variable(name, every[name]) for name in sorted(every) if name.startswith(prefixes) or name in names
-    }
+    return {name: mask_variable(name, every[name]) for name in sorted(every) if bears_on_launches(name)}
+
+
+def bears_on_launches(name: str) -> bool:
+    allowed = probe_table().variables
+    return name.startswith(allowed.prefixes) or name in allowed.names
 
 
 def overridden(variables: Mapping[str, str], overrides: Overrides) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from envprobe.facts.report import Finding, Fix
+from envprobe.facts.report import Finding, Fix, Rehearsal
 from envprobe.render.style import TONES, Style
 
 INDENT = "    "
@@ -27,9 +27,20 @@ def finding_lines(finding: Finding, command: str | None, style: Style, *, verbos
 
 def fix_status(fix: Fix) -> str:
     notes = ["re-checked, not run"] if fix.verified else ["not verified"] if fix.command or fix.assume else []
+    if fix.rehearsal is not None:
+        notes = _rehearsal_notes(fix.rehearsal, fix.verified)
     if fix.adds_warnings:
         notes.append(f"adds the warning {', '.join(fix.adds_warnings)}")
     return "; ".join(notes)
+
+
+def _rehearsal_notes(rehearsal: Rehearsal, verified: bool) -> list[str]:
+    if rehearsal.outcome == "completed":
+        return ["rehearsed" if verified else f"rehearsed, but {rehearsal.reason or 'the rules still find an error'}"]
+    if rehearsal.outcome == "refused":
+        return [f"the engine then refuses at the {rehearsal.stage} stage: {rehearsal.reason}"]
+    how = f"its rehearsal was inconclusive at the {rehearsal.stage} stage" if rehearsal.stage else "not rehearsed"
+    return ["re-checked" if verified else "not verified", f"{how}: {rehearsal.reason}"]
 
 
 def changed_words(command: str, original: str | None) -> list[tuple[str, bool]]:

@@ -38,6 +38,10 @@ def _report_lines(report: Report, style: Style, verbose: bool) -> list[str]:
     name = style(launch.name if launch else "this host", "bold")
     lines = [f"{verdict_label(report.verdict, style)}  {name}: {style(headline(report))}"]
     lines += style.wrapped(setting_of(report), "  ", "dim")
+    if report.rehearsal is not None:
+        from envprobe.render.rehearsal import rehearsal_lines
+
+        lines += rehearsal_lines(report.rehearsal, style)
     for path in report.essentials_missing:
         lines += style.wrapped(f"{path}: {report.missing[path]}", "  ", "magenta")
     for finding in report.findings:

@@ -22,7 +22,7 @@ _MAX_ASSESSMENTS = 60
 # What a later run still gets when an earlier one has used those up.
 _RESERVED_TRIALS = 30
 _RESERVED_ASSESSMENTS = 6
-_NO_WAY_OUT = "No change that envprobe knows of makes this launch work on this host"
+NO_WAY_OUT = "No change that envprobe knows of makes this launch work on this host"
 
 
 def fixes_for(fired: Fired, start: Evaluation) -> tuple[Fix, ...]:
@@ -45,7 +45,7 @@ def fixes_for(fired: Fired, start: Evaluation) -> tuple[Fix, ...]:
     distinct = {(fix.command, tuple(sorted(fix.assume.items()))): fix for fix in reversed(fixes)}
     best = [fix for fix in fixes if any(fix is kept for kept in distinct.values())][:MAX_FIXES]
     if not best and not advice and fired.severity == "error":
-        return (Fix(_NO_WAY_OUT),)
+        return (Fix(NO_WAY_OUT),)
     return (*best, *(Fix(change.summary) for change in advice))
 
 

@@ -23,5 +23,14 @@ def size(count: float) -> str:
     return f"{count:.0f} B"
 
 
+def parse_size(text: str) -> int | None:
+    """A size with its unit, such as 8GiB, 8G or 8GB. Only the last is a power of 1000."""
+    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([KMGT])(iB?|B)?", text, re.IGNORECASE)
+    if found is None:
+        return None
+    base = 1000 if (found[3] or "").upper() == "B" else 1024
+    return int(float(found[1]) * base ** ("KMGT".index(found[2].upper()) + 1))
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

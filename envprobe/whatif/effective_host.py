@@ -20,9 +20,12 @@ def as_seen_by(launch: Launch | None, host: Host) -> Host:
     elif not launch.knows_interpreter:
         seen = replace(_with(Environment(), seen), system=replace(host.system, python_headers=None))
     elif launch.interpreter is not None and launch.interpreter in host.environments:
-        environment = host.environments[launch.interpreter]
-        seen = replace(_with(environment, seen), system=replace(host.system, python_headers=environment.python.headers))
+        seen = in_environment(host.environments[launch.interpreter], seen)
     return host if seen is host else assume(seen, host.assumed)
+
+
+def in_environment(environment: Environment, host: Host) -> Host:
+    return replace(_with(environment, host), system=replace(host.system, python_headers=environment.python.headers))
 
 
 def _with(environment: Environment, host: Host) -> Host:

@@ -1,7 +1,6 @@
 """Sets one fact of a host by its path in the JSON, reading the value as that fact's type."""
 
 import json
-import re
 from typing import Any, cast, get_args, get_origin
 
 from msgspec.structs import replace
@@ -10,8 +9,7 @@ from envprobe.facts.codec import alternatives, decode, describe, field_types, is
 from envprobe.facts.errors import InputError, suggestion
 from envprobe.facts.host import Host
 from envprobe.facts.traits import Trait, names_with
-
-_SIZE = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([KMGT])(iB?|B)?", re.IGNORECASE)
+from envprobe.support.text import parse_size
 
 
 def with_fact(host: Host, path: str, text: str) -> Host:
@@ -65,9 +63,8 @@ def _readings(text: str, path: str) -> list[Any]:
     if text.lower() in ("null", "true", "false"):
         return [json.loads(text.lower())]
     readings: list[Any] = [text] if text else []
-    if path.endswith("_bytes") and (size := _SIZE.fullmatch(text)):
-        base = 1000 if (size[3] or "").upper() == "B" else 1024
-        readings.append(int(float(size[1]) * base ** ("KMGT".index(size[2].upper()) + 1)))
+    if path.endswith("_bytes") and (size := parse_size(text)) is not None:
+        readings.append(size)
     try:
         parsed = json.loads(text)
     except (ValueError, RecursionError):

@@ -6,6 +6,7 @@ from envprobe.facts.errors import InputError
 from envprobe.facts.host import Host
 from envprobe.facts.launch import Launch
 from envprobe.whatif.assume import assume, parse_assumptions
+from envprobe.whatif.effective_host import in_environment
 from envprobe.workflow.inputs import Inputs
 
 
@@ -18,9 +19,13 @@ def _found(inputs: Inputs, launches: Sequence[Launch]) -> Host:
     if inputs.host is not None:
         from envprobe.importers.host_file import read_host
 
-        if inputs.python is not None:
-            raise InputError("--python inspects this machine, so it cannot go with --host")
-        return read_host(inputs.host)
+        if inputs.python is None:
+            return read_host(inputs.host)
+        if not inputs.rehearses:
+            raise InputError("--python inspects this machine, so it cannot go with --host, except in a rehearsal")
+        from envprobe.probe.survey import environment_of
+
+        return in_environment(environment_of(inputs.python, {}), read_host(inputs.host))
 
     from envprobe.probe.machine import probe_host
 

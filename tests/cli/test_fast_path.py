@@ -12,6 +12,7 @@ from tests.standin.nvml import standin_variables
 SLOW = {"requests", "urllib3", "rich", "textual", "yaml", "tomlkit", "tomllib", "tomli", "ClusterShell", "pynvml"}
 SLOW |= {"importlib.metadata", "asyncio", "logging", "difflib", "ssl", "hashlib", "torch"}
 SLOW |= {"envprobe.tui", "envprobe.audit", "envprobe.fleet", "envprobe.matrix.mining", "envprobe.matrix.rule_file"}
+SLOW |= {"envprobe.rehearsal", "envprobe.workflow.rehearsing", "envprobe.model.staging", "envprobe.render.rehearsal"}
 PROGRAM = """
 import sys
 before = set(sys.modules)

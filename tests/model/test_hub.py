@@ -54,7 +54,8 @@ class Hub(ThreadingHTTPServer):
             return request.reply(200, json.dumps({"sha": COMMIT, "siblings": siblings}).encode())
         data = self.files[request.path.removeprefix(f"/org/name/resolve/{COMMIT}/")]
         if wanted := request.headers["Range"]:
-            return request.reply(206, data[: int(wanted.removeprefix("bytes=0-")) + 1])
+            first, last = map(int, wanted.removeprefix("bytes=").split("-"))
+            return request.reply(206, data[first : last + 1])
         return request.reply(200, data)
 
     def answer_files(self, answer):

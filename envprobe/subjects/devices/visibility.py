@@ -26,7 +26,7 @@ class Selection(NamedTuple):
 @derived
 def selection(context: Context) -> Selection:
     gpus = need(context.host.gpus, "gpus")
-    chosen = Selection(_granted(context, gpus))
+    chosen = Selection(granted(context, gpus))
     if context.launch_or_none is None:
         return chosen
     names = [CUDA_VARIABLE]
@@ -56,7 +56,7 @@ def entries_of(text: str) -> list[str]:
     return [entry.strip() for entry in text.removesuffix(",").split(",")]
 
 
-def _granted(context: Context, gpus: Sequence[Gpu]) -> tuple[int, ...]:
+def granted(context: Context, gpus: Sequence[Gpu]) -> tuple[int, ...]:
     """What a container or a scheduler hands over. CUDA numbers these from 0."""
     indices, launch = tuple(range(len(gpus))), context.launch_or_none
     if launch is None:

@@ -1,0 +1,1 @@
+"""From a launch to its rehearsal, and from the rehearsal's result to a report."""

@@ -1,0 +1,84 @@
+"""What a rehearsal found, as findings."""
+
+from msgspec.structs import replace
+
+from envprobe.explain.diagnosis import diagnose
+from envprobe.facts.codec import field_types
+from envprobe.facts.log import Diagnosis, Log
+from envprobe.facts.report import Finding, Fix, Rehearsal, Report
+from envprobe.judge.evaluation import Evaluation
+from envprobe.logs.reader import log_of
+from envprobe.matrix.rule import Matrix
+from envprobe.matrix.tables.rehearsing import rehearsing_table
+from envprobe.rehearsal.result import Refusal, Result
+from envprobe.support.text import counted
+from envprobe.workflow.rehearsing.results import final_traceback
+
+REFUSED, UNLOADED = "engine-refused", "parameters-unloaded"
+_NAMED_PARAMETERS = 3
+
+
+def summary_of(result: Result) -> Rehearsal:
+    refusal = result.refusal
+    return Rehearsal(
+        result.outcome,
+        result.stage,
+        refusal.words if refusal else result.reason,
+        round(result.seconds, 1),
+        where=refusal.where if refusal else None,
+        held=result.held,
+        not_tried=result.not_tried,
+    )
+
+
+def whole_log(refusal: Refusal, matrix: Matrix) -> Log:
+    return log_of(f"{refusal.log}\n{refusal.words}".splitlines(), matrix.rules)
+
+
+def refusal_finding(refusal: Refusal, stage: str | None, evaluation: Evaluation, report: Report) -> Finding:
+    """Under the id of the rule that predicted it or explains it, if there is one."""
+    raised = f" (raised at {refusal.where})" if refusal.where else ""
+    said = f"The engine stopped at the {stage} stage: {refusal.words}{raised}"
+    diagnosis = _diagnosis(refusal, evaluation)
+    if diagnosis is None:
+        known = rehearsing_table().stages.get(stage or "")
+        category = known.category if known else "model-support"
+        return Finding(
+            REFUSED, "error", category, "launch", "The engine refuses this launch", said, evidence="rehearsal"
+        )
+    explained = Finding(**{name: getattr(diagnosis, name) for name in field_types(Finding)})
+    # Only `check` can tell that the host is at fault, whatever is launched on it.
+    finding = next((one for one in report.findings if one.rule == diagnosis.rule), replace(explained, scope="launch"))
+    return replace(finding, severity="error", detail=f"{finding.detail} {said}", evidence="rehearsal")
+
+
+def _diagnosis(refusal: Refusal, evaluation: Evaluation) -> Diagnosis | None:
+    """An engine logs errors that it survives. Such a line counts only if its rule also predicts the failure."""
+    matrix, engine = evaluation.matrix, evaluation.launch.engine if evaluation.launch else None
+    own = diagnose(log_of(f"{final_traceback(refusal.log)}\n{refusal.words}".splitlines(), matrix.rules), evaluation)
+    if predicted := next((one for one in own if one.confirmed), None):
+        return predicted
+    rules = {rule.id: rule for rule in matrix.rules if not rule.engines or engine in rule.engines}
+    own = tuple(one for one in own if one.rule in rules)
+    # Several rules can share a signature. If the facts speak against them all, none of them is the cause.
+    refuted = [one for one in own if rules[one.rule].predicts and evaluation.result(rules[one.rule]) is None]
+    if explaining := [one for one in own if one not in refuted] or own[: len(own) == 1]:
+        return explaining[0]
+    logged = diagnose(whole_log(refusal, matrix), evaluation)
+    return next((one for one in logged if one.confirmed and one.severity == "error"), None)
+
+
+def unloaded_finding(names: tuple[str, ...]) -> Finding:
+    more = len(names) - _NAMED_PARAMETERS
+    listed = ", ".join(names[:_NAMED_PARAMETERS]) + (f" and {more:,} more" if more > 0 else "")
+    return Finding(
+        UNLOADED,
+        "error",
+        "checkpoint",
+        "launch",
+        "The checkpoint leaves some of the model's parameters unloaded",
+        f"No tensor was loaded into {counted(len(names), 'parameter')}: {listed}. "
+        "The engine starts all the same, and computes with uninitialised memory.",
+        fixes=(Fix("Save or convert the checkpoint again, so that it has these tensors under these names"),),
+        evidence="rehearsal",
+    )

@@ -1,0 +1,152 @@
+"""Rehearses launches, and gives `check`'s report on each with what the engine said."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from envprobe.facts.launch import Launch
+from envprobe.facts.report import Finding, Rehearsal, Report, Verdicts, verdict_of, worst
+from envprobe.rehearsal.rehearser import Rehearser
+from envprobe.rehearsal.result import Result
+from envprobe.rules.context import Context
+from envprobe.search.assessment import assess
+from envprobe.support.secrets import mask_text
+from envprobe.whatif.effective_host import as_seen_by
+from envprobe.workflow.inputs import Inputs
+from envprobe.workflow.rehearsing.case import Case, engine_package, in_local_environment
+from envprobe.workflow.rehearsing.errors import CannotRehearse
+from envprobe.workflow.rehearsing.findings import refusal_finding, summary_of, unloaded_finding
+from envprobe.workflow.rehearsing.fixes import FixRehearsals
+from envprobe.workflow.rehearsing.models import Stager
+from envprobe.workflow.rehearsing.overruling import withdrawn_by, without
+from envprobe.workflow.rehearsing.results import settled
+from envprobe.workflow.rehearsing.runs import context_of, prepare
+from envprobe.workflow.situation import Situation, with_waivers
+
+# Before the engine's own stages.
+STAGING = "staging"
+_NO_LAUNCH = Rehearsal("inconclusive", reason="There is no launch to rehearse. Give one after --, or with -f FILE.")
+_STOPPED = "The rehearsal was stopped."
+
+
+class Limits(NamedTuple):
+    """Of one rehearsal."""
+
+    seconds: float = 600
+    memory_bytes: int | None = None
+
+
+class Progress(NamedTuple):
+    launch: Launch
+    is_fix: bool
+    stage: str
+
+
+# Gives the result of an earlier run, or else that of the function.
+Recall = Callable[[Context, Callable[[], Result]], Result]
+
+
+class Rehearsals(contextlib.ExitStack):
+    """All of one command's. They share a scratch folder, and the engine's import where they can."""
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        limits: Limits,
+        consents: Callable[[], bool],
+        on_progress: Callable[[Progress], None] = lambda progress: None,
+        recall: Recall = lambda context, rehearse: rehearse(),
+    ) -> None:
+        """`consents` is asked at most once, and only if a model's own code would run."""
+        super().__init__()
+        self._inputs = inputs
+        self._limits = limits
+        self._consents = functools.cache(consents)
+        self._on_progress = on_progress
+        self._recall = recall
+        self._stopped = threading.Event()
+        self._started: tuple[Rehearser, Stager] | None = None
+
+    def cancel(self) -> None:
+        """From any thread. Whatever is rehearsed from now on is inconclusive."""
+        self._stopped.set()
+        if self._started is not None:
+            self._started[0].cancel()
+
+    def verdicts(self, situation: Situation) -> Verdicts:
+        host, jobs, matrix, config = situation
+        reports = [self.report(Case(host, *job, matrix)) for job in jobs] or [
+            replace(assess(host, None, None, matrix), rehearsal=_NO_LAUNCH)
+        ]
+        reports = [with_waivers(report, config.waivers) for report in reports]
+        return Verdicts(host.hostname, matrix.date, worst(one.verdict for one in reports), tuple(reports), host.assumed)
+
+    def report(self, given: Case) -> Report:
+        case = given if self._inputs.local else in_local_environment(given, self._inputs.python)
+        result = self._result(case, is_fix=False)
+        withdrawn = withdrawn_by(result, case)
+        case = without(case, withdrawn)
+        report = assess(*case)
+        findings = report.findings
+        if result.unloaded and result.outcome != "inconclusive":
+            findings = (unloaded_finding(result.unloaded), *findings)
+        if result.refusal is not None:
+            refusal = refusal_finding(result.refusal, result.stage, case.evaluation(), report)
+            findings = self._with_rehearsed_fixes(refusal, findings, case, result)
+        not_tried = (*result.not_tried, *_other_release(given, report))
+        return replace(
+            report,
+            findings=findings,
+            verdict=verdict_of(findings, bool(report.essentials_missing)),
+            rehearsal=replace(summary_of(result), withdrawn=withdrawn, not_tried=not_tried),
+        )
+
+    def _with_rehearsed_fixes(
+        self, refusal: Finding, findings: tuple[Finding, ...], case: Case, result: Result
+    ) -> tuple[Finding, ...]:
+        fixes = FixRehearsals(case, functools.partial(self._result, is_fix=True), local=self._inputs.local)
+        refusal = fixes.for_refusal(refusal, result)
+        return refusal, *(fixes.for_other(finding) for finding in findings if finding.rule != refusal.rule)
+
+    def _result(self, case: Case, *, is_fix: bool) -> Result:
+        def tell(stage: str) -> None:
+            self._on_progress(Progress(case.launch, is_fix, stage))
+
+        try:
+            context = context_of(case)
+            return self._recall(context, lambda: self._rehearse(context, tell))
+        except CannotRehearse as obstacle:
+            return Result("inconclusive", reason=mask_text(str(obstacle)))
+
+    def _rehearse(self, context: Context, tell: Callable[[str], None]) -> Result:
+        self._require_running()
+        tell(STAGING)
+        prepared = prepare(context, lambda: self._start()[1], local=self._inputs.local)
+        rehearser = self._start()[0]
+        self._require_running()
+        result = rehearser.rehearse(prepared.run, on_stage=tell)
+        self._require_running()
+        return settled(result, prepared, context.launch, local=self._inputs.local)
+
+    def _require_running(self) -> None:
+        if self._stopped.is_set():
+            raise CannotRehearse(_STOPPED)
+
+    def _start(self) -> tuple[Rehearser, Stager]:
+        if self._started is None:
+            rehearser = self.enter_context(Rehearser(self._limits.seconds, self._limits.memory_bytes))
+            self._started = rehearser, Stager(self._inputs, rehearser.scratch, self._consents)
+        return self._started
+
+
+def _other_release(given: Case, report: Report) -> list[str]:
+    """For a host from a file, whose own engine is not the one that ran."""
+    launch = given.launch
+    if launch.engine is None or launch.container or report.launch is None or report.launch.engine_version is None:
+        return []
+    theirs = as_seen_by(launch, given.host).package(engine_package(launch))
+    return [f"the host's own {launch.engine} {theirs}"] if theirs and theirs != report.launch.engine_version else []
