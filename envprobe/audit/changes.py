@@ -28,7 +28,7 @@ def after_observing(state: State, seen: Observation, scope: str, now: str) -> tu
     )
     gone = [one for key, one in told.items() if key not in present]
     cleared = tuple(one for one in gone if not _is_unchecked(one, seen))
-    findings = [Told(launch, rule, finding.severity, finding.title) for (launch, rule), finding in present.items()]
+    findings = [Told(*key, finding.severity, finding.title, finding.evidence) for key, finding in present.items()]
     baseline = baseline_after(state.host, seen.host)
     # Any package may be why a finding came or went, but most of them change without consequence.
     drift = drift_between(state.host, baseline, every_package=bool(appeared or cleared)) if state.host else ()
@@ -62,5 +62,8 @@ def _is_unchecked(told: Told, seen: Observation) -> bool:
     if any(finding.rule == told.rule for report in reports for finding in report.findings):
         return False  # Waived, or no more than info now.
     if reports and nvml_fails(seen.host):
+        return True
+    inconclusive = any(report.rehearsal and report.rehearsal.outcome == "inconclusive" for report in reports)
+    if inconclusive and told.evidence == "rehearsal":
         return True
     return any(rule.rule == told.rule for report in reports for rule in report.unchecked)

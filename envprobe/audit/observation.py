@@ -1,5 +1,6 @@
 """Probes and judges, as `check` would on the same host with nothing running."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -8,7 +9,7 @@ from envprobe.facts.host import Host
 from envprobe.facts.report import Verdicts
 from envprobe.whatif.assume import assume
 from envprobe.workflow.inputs import Inputs
-from envprobe.workflow.situation import Job, Situation, gather, judge
+from envprobe.workflow.situation import Job, Situation, gather
 
 
 class Observation(NamedTuple):
@@ -16,9 +17,9 @@ class Observation(NamedTuple):
     verdicts: Verdicts
 
 
-def observe(inputs: Inputs, nvml_seconds: float) -> Observation:
+def observe(inputs: Inputs, nvml_seconds: float, judging: Callable[[Situation], Verdicts]) -> Observation:
     situation = gather(inputs._replace(keeps_planned=True, nvml_seconds=nvml_seconds))
-    return Observation(situation.host, judge(_at_rest(situation)))
+    return Observation(situation.host, judging(_at_rest(situation)))
 
 
 def _at_rest(situation: Situation) -> Situation:

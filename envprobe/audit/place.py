@@ -25,10 +25,11 @@ def state_root(state_dir: str | None) -> str:
 def place_of(state_dir: str | None, inputs: Inputs, scope: str) -> Place:
     """The same inputs must name the same folder in every later release: a new input counts only when it is given."""
     # The host's name counts because a cluster's nodes often share their home folders.
+    python = inputs.python
     if inputs.host is None:
-        hostname, python = os.uname().nodename, inputs.python or os.path.dirname(default_python(os.environ) or "")
+        hostname, python = os.uname().nodename, python or os.path.dirname(default_python(os.environ) or "")
     else:
-        hostname, python = _name_in(inputs.host), None
+        hostname = _name_in(inputs.host)
     given = {
         "hostname": hostname,
         "saved": not inputs.local,
@@ -41,6 +42,7 @@ def place_of(state_dir: str | None, inputs: Inputs, scope: str) -> Place:
         "config": inputs.config and os.path.abspath(inputs.config),
         "command": mask_text(shlex.join(inputs.command)),
         "scope": scope,
+        "rehearses": inputs.rehearses,
     }
     digest = digest_of({name: value for name, value in given.items() if value})
     label = re.sub(r"[^A-Za-z0-9_-]", "_", hostname.partition(".")[0])[:40] or "host"

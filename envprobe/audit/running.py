@@ -5,7 +5,8 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
@@ -18,15 +19,20 @@ from envprobe.audit.store import UNPOSTED, UNPRINTED, Store
 from envprobe.facts.audit import Alert, Audit, State
 from envprobe.facts.errors import InputError
 from envprobe.facts.host import TIME_FORMAT
+from envprobe.facts.report import Verdicts
 from envprobe.render.audit import audit_document
 from envprobe.render.metrics import metrics_text
 from envprobe.support.secrets import mask_text
 from envprobe.support.writing import write_atomically
 from envprobe.workflow.inputs import Inputs
+from envprobe.workflow.situation import Situation, judge
 from envprobe.workflow.status import ERRORS, NO_ANSWER, exit_status
 
+if TYPE_CHECKING:
+    from envprobe.audit.rehearsals import RehearsalSettings
+
 # The share of the deadline by which each step has ended, so that one which hangs leaves time to say so.
-_LOCKING, _NVML, _OBSERVING, _POSTING, _WORKING = 0.5, 0.7, 0.8, 0.9, 0.96
+_LOCKING, _NVML, _REHEARSING, _OBSERVING, _POSTING, _WORKING = 0.5, 0.7, 0.75, 0.8, 0.9, 0.96
 
 
 class Settings(NamedTuple):
@@ -38,6 +44,7 @@ class Settings(NamedTuple):
     textfile: str | None = None
     output: str | None = None
     webhook: str | None = None
+    rehearsal: "RehearsalSettings | None" = None
 
 
 class Run:
@@ -87,7 +94,9 @@ class Run:
         settings, nvml_seconds = self._settings, max(round(self._deadline.left(_NVML), 1), 0.1)
         try:
             seen = self._deadline.bound(
-                lambda: observe(settings.inputs, nvml_seconds), _OBSERVING, "reading the host and the models"
+                lambda: observe(settings.inputs, nvml_seconds, partial(self._judge, place)),
+                _OBSERVING,
+                "reading the host and the models",
             )
         except InputError as error:
             self._fail(error)
@@ -97,6 +106,14 @@ class Run:
             status = NO_ANSWER
         self._audit = replace(self._audit, status=status, host=seen.host, verdicts=seen.verdicts)
         return after_observing(state, seen, settings.scope, self._now)
+
+    def _judge(self, place: Place, situation: Situation) -> Verdicts:
+        if self._settings.rehearsal is None:
+            return judge(situation)
+        from envprobe.audit.rehearsals import Rehearsing
+
+        rehearsing = Rehearsing(self._settings.rehearsal, self._settings.inputs, place.folder, self._warn)
+        return rehearsing.judge(situation, self._deadline.left(_REHEARSING))
 
     def _remember(self, store: Store, before: State, state: State, alert: Alert | None) -> None:
         host = self._audit.host

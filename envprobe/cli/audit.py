@@ -17,6 +17,7 @@ from envprobe.render.audit import audit_document, audit_text, history_text, nagi
 from envprobe.render.style import style_for
 
 EXAMPLE = "envprobe audit --python /opt/vllm --running --textfile /var/lib/prometheus/node-exporter/envprobe.prom"
+_SECONDS, _REHEARSING_SECONDS = 45, 1800
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,8 +30,18 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--output", metavar="PATH", help="write the full JSON, which fleet report reads")
     parser.add_argument("--webhook", metavar="URL", help=f"post changes there; safer in {webhook.URL_VARIABLE}")
     parser.add_argument(
-        "--deadline", metavar="SECONDS", type=options.positive, default=45, help="for the whole run; default: 45"
+        "--deadline",
+        metavar="SECONDS",
+        type=options.positive,
+        help=f"for the whole run; default: {_SECONDS}, or {_REHEARSING_SECONDS} with --rehearse",
     )
+    parser.add_argument(
+        "--rehearse",
+        dest="rehearses",
+        action="store_true",
+        help="also rehearse each launch that has changed",
+    )
+    options.add_rehearsal(parser)
 
 
 def run(arguments: Namespace) -> int:
@@ -41,12 +52,18 @@ def run(arguments: Namespace) -> int:
         options.inputs_of(arguments),
         arguments.scope,
         arguments.fail_on,
-        arguments.deadline,
+        arguments.deadline or (_REHEARSING_SECONDS if arguments.rehearses else _SECONDS),
         arguments.state_dir,
         arguments.textfile,
         arguments.output,
         webhook.checked_url(url) if url else None,
     )
+    if arguments.rehearses:
+        from envprobe.audit.rehearsals import RehearsalSettings
+        from envprobe.workflow.rehearsing.rehearsals import Limits
+
+        limits = Limits(arguments.time_limit, arguments.memory_limit)
+        settings = settings._replace(rehearsal=RehearsalSettings(limits, arguments.allow_model_code))
     return Run(settings, functools.partial(_show, arguments.format), complain).status()
 
 

@@ -17,6 +17,7 @@ _NO_TERMINAL = "the TUI needs a terminal (over ssh, use ssh -t); `envprobe check
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_inputs(parser)
+    parser.set_defaults(rehearses=True)
     parser.add_argument(
         "--fleet",
         metavar="PATH",

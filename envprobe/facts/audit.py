@@ -4,7 +4,7 @@ from msgspec import Struct, field
 
 from envprobe.facts.comparison import Difference
 from envprobe.facts.host import Host
-from envprobe.facts.report import Finding, Report, Severity, Verdict, Verdicts
+from envprobe.facts.report import Evidence, Finding, RehearsalOutcome, Report, Severity, Verdict, Verdicts
 
 
 class Told(Struct, frozen=True):
@@ -15,6 +15,7 @@ class Told(Struct, frozen=True):
     rule: str
     severity: Severity
     title: str
+    evidence: Evidence = "rule"
 
 
 class Appeared(Struct, frozen=True):
@@ -47,6 +48,31 @@ class State(Struct, frozen=True):
     findings: tuple[Told, ...] = ()
     changed_at: str | None = None
     drifted_at: str | None = None
+
+
+class KeptRehearsal(Struct, frozen=True):
+    """A rehearsal's result, with its secrets masked."""
+
+    # In seconds since 1970.
+    time: float
+    outcome: RehearsalOutcome
+    stage: str | None = None
+    reason: str | None = None
+    seconds: float = 0
+    held: tuple[str, ...] = ()
+    not_tried: tuple[str, ...] = ()
+    unloaded: tuple[str, ...] = ()
+    # Of a refusal.
+    words: str | None = None
+    where: str | None = None
+    log: str = ""
+    weights_bytes: int | None = None
+    activation_bytes: int | None = None
+
+
+class KeptRehearsals(Struct, frozen=True):
+    # By a digest of all that decides a rehearsal.
+    results: dict[str, KeptRehearsal] = field(default_factory=dict)
 
 
 class HistoryEntry(Struct, frozen=True):

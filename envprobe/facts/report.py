@@ -9,6 +9,7 @@ Severity = Literal["error", "warning", "info"]
 Verdict = Literal["fail", "risk", "unknown", "pass"]
 Scope = Literal["host", "launch"]
 Evidence = Literal["rule", "rehearsal"]
+RehearsalOutcome = Literal["completed", "refused", "inconclusive"]
 Category = Literal[
     "driver",
     "gpu-arch",
@@ -39,7 +40,7 @@ class Withdrawn(Struct, frozen=True):
 
 
 class Rehearsal(Struct, frozen=True):
-    outcome: Literal["completed", "refused", "inconclusive"]
+    outcome: RehearsalOutcome
     # The last one entered. None if the engine was never started.
     stage: str | None = None
     # Why it is inconclusive, or the engine's own words for a refusal.

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from textual.app import App
 
 from envprobe.facts.errors import InputError
+from envprobe.facts.fingerprint import deciding_facts
 from envprobe.facts.host import Host
 from envprobe.support.secrets import mask_text
 from envprobe.support.text import printable
@@ -39,6 +40,7 @@ class Session:
         self._on_change = on_change
         self._basis: tuple[Host | None, object] = (None, None)
         self._results: WeakKeyDictionary[Draft, tuple[Host, Judged]] = WeakKeyDictionary()
+        self._rehearsed: WeakKeyDictionary[Draft, tuple[Host, Judged]] = WeakKeyDictionary()
 
     @property
     def scenario(self) -> Scenario:
@@ -47,11 +49,15 @@ class Session:
     @property
     def current(self) -> Judged | None:
         """The judgement of the selected launch, once it is up to date."""
-        return self._fresh(self.scenario.draft)
+        return self._as_rehearsed(self.scenario.draft) or self._fresh(self.scenario.draft)
 
     def latest(self, draft: Draft) -> Judged | None:
         """Perhaps of the host as it was a moment ago, which is better to show than a blank."""
-        return self._results[draft][1] if draft in self._results else None
+        return self._as_rehearsed(draft) or (self._results[draft][1] if draft in self._results else None)
+
+    def keep_rehearsed(self, draft: Draft, host: Host, judged: Judged) -> None:
+        self._rehearsed[draft] = host, judged
+        self._on_change()
 
     def unsaved_commands(self) -> list[str]:
         """With their secrets masked."""
@@ -81,6 +87,7 @@ class Session:
     def read_again(self) -> None:
         self.bench.forget_models()
         self._results.clear()
+        self._rehearsed.clear()
         self.probe()
 
     def update(self) -> None:
@@ -113,6 +120,14 @@ class Session:
             await in_thread(reading)
         except InputError as error:
             self._app.notify(printable(mask_text(str(error))), severity="error", markup=False)
+
+    def _as_rehearsed(self, draft: Draft) -> Judged | None:
+        """A rehearsal outlasts a new probe, but not another host, assumption, card, driver or package."""
+        then, judged = self._rehearsed.get(draft, (None, None))
+        if then is None or self.host is None:
+            return None
+        before, now = ((host.hostname, host.assumed, deciding_facts(host)) for host in (then, self.host))
+        return judged if before == now else None
 
     def _fresh(self, draft: Draft) -> Judged | None:
         host, judged = self._results.get(draft, (None, None))

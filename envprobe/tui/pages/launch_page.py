@@ -17,6 +17,7 @@ class LaunchPage(Page):
         Binding("f", "fix", "Fix", tooltip="Apply the highlighted fix"),
         Binding("e", "app.edit", "Edit", priority=True, tooltip="Edit the command"),
         Binding("n", "new", "New", priority=True, tooltip="Add a launch"),
+        Binding("R", "rehearse", "Rehearse", tooltip="Start the engine itself, on pretended GPUs"),
         Binding("v", "versions", "Versions", tooltip="Try another engine release or driver"),
         Binding("a", "app.assume", "Assume", priority=True, tooltip="Assume any fact of the host, as --assume does"),
         Binding("u", "app.undo", "Undo", tooltip="Undo"),
@@ -71,6 +72,19 @@ class LaunchPage(Page):
             self.app.push_screen(VersionsDialog(self.session, judged.evaluation))
         else:
             self.notify("There is no verdict to compare with yet.")
+
+    def action_rehearse(self) -> None:
+        from envprobe.tui.dialogs.rehearse import RehearseDialog
+        from envprobe.workflow.rehearsing.case import Case
+
+        session, judged = self.session, self.session.current
+        if judged is None or session.host is None or judged.is_provisional:
+            self.notify("Still reading the host and the model.")
+        elif judged.launch is None or judged.evaluation is None:
+            self.notify("There is no whole command to rehearse yet.")
+        else:
+            case = Case(session.host, judged.launch, judged.evaluation.model, session.bench.matrix)
+            self.app.push_screen(RehearseDialog(session, case, judged))
 
     def action_scroll_report(self, pages: int) -> None:
         view = self.query_one(ReportView)

@@ -5,7 +5,8 @@ from textual import on
 from textual.app import ComposeResult
 from textual.containers import ScrollableContainer, VerticalGroup
 
-from envprobe.facts.report import Finding, Report
+from envprobe.facts.report import Finding, Rehearsal, Report
+from envprobe.render.rehearsal import TONES, rehearsal_sentences
 from envprobe.render.report import setting_of, unchecked_by_fact
 from envprobe.support.text import counted
 from envprobe.tui.blocks import Hanging, Stack
@@ -37,6 +38,7 @@ class ReportView(ScrollableContainer):
     def compose(self) -> ComposeResult:
         with VerticalGroup(id="main"):
             yield Panel("Changes", "changes")
+            yield Panel("Rehearsal", "rehearsal")
             yield Panel("", "summary")
             yield Listing("Findings", "findings")
             yield FindingPanel()
@@ -70,6 +72,7 @@ class ReportView(ScrollableContainer):
             f"{other}-command": None,
             f"{other}-unchecked": None,
             "changes": changes,
+            "rehearsal": _rehearsal(report.rehearsal) if report and report.rehearsal else None,
             "summary": _summary(report, self._stands_alone) if report else plain(judged.hint, "yellow"),
             "memory": MemoryBars(report.memory, judged.memory) if report and report.memory else None,
             "gpus": _gpus(judged) if wide else None,
@@ -96,10 +99,16 @@ def _summary(report: Report, says_pass: bool) -> RenderableType | None:
     if report.essentials_missing and report.verdict != "fail":
         lines = (plain(f"Could not read {path}: {report.missing[path]}") for path in report.essentials_missing)
         return Hanging((plain("?", "bold magenta"), text) for text in lines)
-    if report.findings or (report.launch and not says_pass):
+    was_run = report.rehearsal is not None and report.rehearsal.outcome == "completed"
+    if report.findings or was_run or (report.launch and not says_pass):
         return None
     words = "No known problem. Checked, not run." if report.launch else "No known problem with the host itself."
     return Hanging([(plain("✓", "bold green"), plain(words))])
+
+
+def _rehearsal(rehearsal: Rehearsal) -> RenderableType:
+    first, *others = rehearsal_sentences(rehearsal)
+    return Stack(plain(first, f"bold {TONES[rehearsal.outcome]}"), *map(plain, others))
 
 
 def _gpus(judged: Judged) -> RenderableType | None:

@@ -173,9 +173,10 @@ def named_sources(context: Context) -> list[Named]:
 
 def _named_by(context: Context, source: SourceFlag, weights: Needs) -> Iterator[Named]:
     value = _value(context, source.flag)
-    revision: object = _value(context, source.revision) if source.revision else None
-    if source.key and isinstance(value, dict):
-        value, revision = value.get(source.key), value.get(source.revision)
+    revision = _value(context, source.revision) if source.revision else None
+    if source.key:
+        members = value if isinstance(value, dict) else {}
+        value, revision = members.get(source.key), members.get(source.revision)
     revision = revision if isinstance(revision, str) else None
     if source.holds == "adapters":
         entries = value if isinstance(value, tuple | list) else [value]

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -30,7 +29,6 @@ from envprobe.workflow.situation import Situation, with_waivers
 # Before the engine's own stages.
 STAGING = "staging"
 _NO_LAUNCH = Rehearsal("inconclusive", reason="There is no launch to rehearse. Give one after --, or with -f FILE.")
-_STOPPED = "The rehearsal was stopped."
 
 
 class Limits(NamedTuple):
@@ -68,12 +66,12 @@ class Rehearsals(contextlib.ExitStack):
         self._consents = functools.cache(consents)
         self._on_progress = on_progress
         self._recall = recall
-        self._stopped = threading.Event()
+        self._why_stopped: str | None = None
         self._started: tuple[Rehearser, Stager] | None = None
 
-    def cancel(self) -> None:
+    def cancel(self, reason: str = "The rehearsal was stopped.") -> None:
         """From any thread. Whatever is rehearsed from now on is inconclusive."""
-        self._stopped.set()
+        self._why_stopped = reason
         if self._started is not None:
             self._started[0].cancel()
 
@@ -133,8 +131,8 @@ class Rehearsals(contextlib.ExitStack):
         return settled(result, prepared, context.launch, local=self._inputs.local)
 
     def _require_running(self) -> None:
-        if self._stopped.is_set():
-            raise CannotRehearse(_STOPPED)
+        if self._why_stopped is not None:
+            raise CannotRehearse(self._why_stopped)
 
     def _start(self) -> tuple[Rehearser, Stager]:
         if self._started is None:
