@@ -34,6 +34,15 @@ class Container(Struct, frozen=True):
         return None
 
 
+class Measurement(Struct, frozen=True):
+    """What a rehearsal measured on the fullest GPU, each figure after the estimate that it replaces."""
+
+    basis: tuple[float, ...]
+    weights_bytes: int
+    estimated_peak: float | None = None
+    peak_bytes: int = 0
+
+
 class Launch(Struct, frozen=True):
     # The whole command: `VAR=value` prefixes, wrappers, program and arguments. Secrets are already masked.
     words: tuple[str, ...]
@@ -77,6 +86,7 @@ class Launch(Struct, frozen=True):
     pid: int | None = None
     # The GPU memory which that process tree holds, by GPU UUID. None is unknown.
     held_bytes: dict[str, int] | None = None
+    measured: Measurement | None = None
 
     @property
     def arguments(self) -> tuple[str, ...]:

@@ -52,6 +52,9 @@ class Rehearsal(Struct, frozen=True):
     held: tuple[str, ...] = ()
     not_tried: tuple[str, ...] = ()
     withdrawn: tuple[Withdrawn, ...] = ()
+    # As measured on the fullest GPU. The activations are a lower bound.
+    weights_bytes: int | None = None
+    activation_bytes: int | None = None
 
 
 class Fix(Struct, frozen=True):

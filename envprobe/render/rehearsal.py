@@ -2,6 +2,7 @@
 
 from envprobe.facts.report import Rehearsal
 from envprobe.render.style import Style
+from envprobe.support.text import size
 
 TONES = {"completed": "green", "refused": "red", "inconclusive": "magenta"}
 
@@ -26,6 +27,9 @@ def rehearsal_sentences(rehearsal: Rehearsal) -> list[str]:
         sentences.append(f"Stages that held: {', '.join(rehearsal.held)}.")
     if rehearsal.not_tried and rehearsal.outcome == "completed":
         sentences.append(f"Not tried: {'; '.join(rehearsal.not_tried)}.")
+    if rehearsal.weights_bytes:
+        more = f", and at least {size(rehearsal.activation_bytes)} of activations" if rehearsal.activation_bytes else ""
+        sentences.append(f"Measured on the fullest GPU: {size(rehearsal.weights_bytes)} of weights{more}.")
     for one in rehearsal.withdrawn:
         sentences.append(f"Withdrawn, since the engine got past the {one.stage} stage: {one.title} [{one.rule}]")
     return list(filter(None, sentences))

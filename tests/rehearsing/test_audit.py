@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from envprobe.audit import rehearsals
+from envprobe.matrix import hardware
 from envprobe.rehearsal.result import Measured, Result
 from tests.harness import run_envprobe
 from tests.rehearsing.scripted import completed, reason, refused, rehearse_words
@@ -16,6 +17,7 @@ from tests.standin.environments import install
 
 ODD = "ValueError: the flux capacitor is upside down"
 TIMED_OUT = Result("inconclusive", "import", "The time limit ran out.")
+DRIVER = hardware.driver_versions()[-1]
 LAUNCH = 'schema_version = 1\n[launches]\nchat = "vllm serve org/name{}"\n'
 
 
@@ -49,9 +51,7 @@ def test_a_change_that_matters_is_rehearsed(engine, scene, monkeypatch, what):
         "launch": lambda: Path("site.toml").write_text(LAUNCH.format(" --seed 1")),
         "package": lambda: install(scene, some_plugin="1.0"),
         "card": lambda: write_host(gpu="NVIDIA H200", count=2),
-        "driver": lambda: Path("host.json").write_text(
-            Path("host.json").read_text().replace('"version": "5', '"version": "6')
-        ),
+        "driver": lambda: Path("host.json").write_text(Path("host.json").read_text().replace(DRIVER, "580.65.06")),
         "config": lambda: write_model(rms_norm_eps=0.5),
         "tokenizer": lambda: Path("model/tokenizer.json").write_text("{}"),
         "envprobe": lambda: monkeypatch.setattr(rehearsals, "__version__", "99"),

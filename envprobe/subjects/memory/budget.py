@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from envprobe.facts.launch import Measurement
 from envprobe.facts.report import Severity
 from envprobe.facts.unknown import NotApplicable, Unknown
 from envprobe.rules.answers import CachePolicy, Share
@@ -11,7 +12,7 @@ from envprobe.structure.loads import CacheLayers
 from envprobe.subjects.command import settings
 from envprobe.subjects.devices import devices
 from envprobe.subjects.memory.card import Room, room_on
-from envprobe.subjects.memory.weights import stage_weights
+from envprobe.subjects.memory.measured import measurement, stage_weights
 from envprobe.subjects.sharding import layers
 
 BLOCK_TOKENS = 16
@@ -29,6 +30,7 @@ class Rank(NamedTuple):
     last_stage: bool
     share: Share
     policy: CachePolicy
+    measured: Measurement | None
 
     def budget(self, length: int) -> Span:
         mode, room = self.share.mode, self.room
@@ -41,7 +43,16 @@ class Rank(NamedTuple):
         return share
 
     def overhead(self, length: int) -> Span:
-        return self.policy.warm_up.overhead(length, self.last_stage) if self.policy.warm_up else exactly(0)
+        estimate = self.policy.warm_up.overhead(length, self.last_stage) if self.policy.warm_up else exactly(0)
+        if self.measured is None or not self.policy.warm_up or self.measured.estimated_peak != self.peak(length):
+            return estimate
+        # A rehearsal misses the kernels' own workspaces, so its figure can only raise the estimate.
+        excess = max(self.measured.peak_bytes - self.peak(length), 0)
+        return estimate.plus(exactly(excess)).at_least(exactly(self.measured.peak_bytes))
+
+    def peak(self, length: int) -> float:
+        """The likeliest size of the activations in the engine's profiling pass."""
+        return self.policy.warm_up.peak(length, self.last_stage).likely if self.policy.warm_up else 0
 
     def kv_cache(self, length: int) -> Span:
         if self.policy.fixed_bytes is not None:
@@ -81,7 +92,8 @@ def ranks_by_gpu(context: Context) -> dict[int, Rank]:
     by_gpu = {}
     for place, (index, gpu) in enumerate(zip(devices.used_indices(context), devices.used(context), strict=True)):
         room, stage = room_on(gpu, context), place // settings.tp(context) % len(weights)
-        rank = Rank(index, room, weights[stage], stage_caches(context, stage), stage == len(weights) - 1, share, policy)
+        caches, is_last = stage_caches(context, stage), stage == len(weights) - 1
+        rank = Rank(index, room, weights[stage], caches, is_last, share, policy, measurement(context))
         by_gpu[index] = distinct.setdefault((room, stage), rank)
     return by_gpu
 

@@ -7,7 +7,7 @@ from envprobe.facts.unknown import NotApplicable, Unknown
 from envprobe.rules.context import Context, derived
 from envprobe.subjects.checkpoint import model
 from envprobe.subjects.memory import budget
-from envprobe.subjects.memory.weights import stage_weights
+from envprobe.subjects.memory.measured import stage_weights
 from envprobe.subjects.sharding import layers
 
 

@@ -15,11 +15,15 @@ _LOADED_AT_LEAST = 0.93
 _LOADED_AT_MOST = 1.01
 
 
-def stage_weights(context: Context) -> tuple[Span, ...]:
-    """One for each pipeline stage."""
+def require_estimable(context: Context) -> None:
     for flag in context.spec.memory.beyond_the_estimate:
         if flags.given(context, flag):
             raise Unknown(f"the memory that {flag} leaves")
+
+
+def estimated_weights(context: Context) -> tuple[Span, ...]:
+    """One for each pipeline stage."""
+    require_estimable(context)
     try:
         spans = [_reconciled(load.parameter_bytes, load.model_bytes, context) for load in layers.rank_loads(context)]
     except Unknown:

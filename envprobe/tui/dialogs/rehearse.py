@@ -11,8 +11,9 @@ from textual.containers import VerticalScroll
 from textual.widgets import Static
 
 from envprobe.facts.errors import InputError
-from envprobe.facts.report import Report
+from envprobe.judge.report import if_known
 from envprobe.matrix.tables.rehearsing import rehearsing_table
+from envprobe.subjects.memory import memory
 from envprobe.support.secrets import mask_text
 from envprobe.support.text import printable
 from envprobe.tui.background import in_thread
@@ -73,22 +74,23 @@ class RehearseDialog(Dialog):
 
     async def _finish(self) -> None:
         try:
-            report = await in_thread(self._rehearse)
+            judged = await in_thread(self._rehearse)
         except InputError as error:
             self.notify(printable(mask_text(str(error))), severity="error", markup=False)
         else:
-            report = with_waivers(report, self._session.bench.config.waivers)
-            judged = self._judged._replace(report=report, has_fixes=True)
             self._session.keep_rehearsed(self._draft, self._case.host, judged)
         if self.is_active:
             self.dismiss()
 
-    def _rehearse(self) -> Report:
+    def _rehearse(self) -> Judged:
         try:
             with self._rehearsals as rehearsals:
-                return rehearsals.report(self._case)
+                case, report = rehearsals.judged(self._case)
         finally:
             self._ended.set()
+        by_gpu = if_known(memory.on_each_gpu, case.evaluation().neighbours[-1]) or ()
+        report = with_waivers(report, self._session.bench.config.waivers)
+        return self._judged._replace(report=report, memory=by_gpu, has_fixes=True)
 
     def _note(self, progress: Progress) -> None:
         self._progress = progress

@@ -11,8 +11,8 @@ from envprobe.facts.model import Model
 from envprobe.facts.report import Fix
 from envprobe.judge.evaluation import Evaluation
 from envprobe.launch.rewriting import interpreter_here, rewritten
+from envprobe.matrix.engine_spec import engine_spec
 from envprobe.matrix.rule import Matrix
-from envprobe.matrix.store import table
 from envprobe.matrix.tables.rehearsing import rehearsing_table
 from envprobe.probe.interpreter import named_python
 from envprobe.probe.survey import environment_of
@@ -36,7 +36,7 @@ class Case(NamedTuple):
 
 
 def engine_package(launch: Launch) -> str:
-    return str(table(f"engines/{launch.engine}")["package"])
+    return engine_spec(launch.engine or "").package
 
 
 def in_local_environment(case: Case, python: str | None) -> Case:

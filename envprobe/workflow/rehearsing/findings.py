@@ -28,6 +28,8 @@ def summary_of(result: Result) -> Rehearsal:
         where=refusal.where if refusal else None,
         held=result.held,
         not_tried=result.not_tried,
+        weights_bytes=result.measured.weights_bytes if result.measured else None,
+        activation_bytes=result.measured.activation_bytes if result.measured else None,
     )
 
 

@@ -12,6 +12,7 @@ from envprobe.search.fixes import NO_WAY_OUT
 from envprobe.workflow.rehearsing.case import Case
 from envprobe.workflow.rehearsing.findings import summary_of
 from envprobe.workflow.rehearsing.guesses import guesses
+from envprobe.workflow.rehearsing.measuring import with_measurement
 from envprobe.workflow.rehearsing.overruling import withdrawn_by, without
 
 MOST_REHEARSALS = 3
@@ -68,7 +69,8 @@ class FixRehearsals:
         verified = fix.verified and result.outcome == "inconclusive"
         rehearsal = summary_of(result)
         if result.outcome == "completed":
-            errors = without(fixed, withdrawn_by(result, fixed)).evaluation().fired("error")
+            fixed = with_measurement(without(fixed, withdrawn_by(result, fixed)), result)
+            errors = fixed.evaluation().fired("error")
             verified = not errors and not result.unloaded
             rehearsal = replace(rehearsal, reason="it leaves parameters unloaded" if result.unloaded else None)
         self._left = 0 if verified and result.outcome == "completed" else self._left - 1

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice
 
 from envprobe.facts.report import Fix
@@ -10,7 +11,7 @@ from envprobe.judge.report import if_known
 from envprobe.matrix.tables.rehearsing import rehearsing_table
 from envprobe.rules.context import Context
 from envprobe.rules.result import Change
-from envprobe.search.candidates import other_splits
+from envprobe.search.runs import other_splits
 from envprobe.search.trial import Trial
 from envprobe.subjects.checkpoint import model
 from envprobe.subjects.command import reading, settings
@@ -30,7 +31,7 @@ def guesses(words: str, stage: str | None, start: Evaluation) -> Iterator[Fix]:
     makers.insert(len(makers) if known and known.category == "memory" else 0, _named_flags)
     errors = {fired.rule.id for fired in start.fired("error")}
     for maker in makers:
-        for run in if_known(lambda it, maker=maker: maker(it, words), context) or ():  # type: ignore[misc]
+        for run in if_known(partial(maker, words), context) or ():
             for change in islice(run, _TRIED_IN_A_RUN):
                 trial = Trial(start, start).then(change)
                 if trial and all(fired.rule.id in errors for fired in trial.evaluation.fired("error")):
@@ -38,7 +39,7 @@ def guesses(words: str, stage: str | None, start: Evaluation) -> Iterator[Fix]:
                     break
 
 
-def _named_flags(context: Context, words: str) -> list[Iterable[Change]]:
+def _named_flags(words: str, context: Context) -> list[Iterable[Change]]:
     """The flags that the engine's words name, or whose value they quote."""
     text = words.lower().replace("_", "-")
     quoted = set(re.findall(r"""['"`]([^'"`\s]{2,})['"`]""", words))
@@ -51,12 +52,12 @@ def _named_flags(context: Context, words: str) -> list[Iterable[Change]]:
     return [[Change(f"Drop {flag}", {flag: False})] for flag in dict.fromkeys(named)]
 
 
-def _splits(context: Context, words: str) -> list[Iterable[Change]]:
+def _splits(words: str, context: Context) -> list[Iterable[Change]]:
     ranks = settings.tp(context) * settings.pp(context)
     return list(other_splits(context, "")) if ranks > 1 or "memory" in words.lower() else []
 
 
-def _shorter_context(context: Context, words: str) -> list[Iterable[Change]]:
+def _shorter_context(words: str, context: Context) -> list[Iterable[Change]]:
     length, fits = model.context_length(context), _LENGTH_THAT_FITS.search(words)
     # The engine's own figure is for the rehearsal, which needs less memory than a launch.
     shorter = int(int(fits[1]) * 0.9 if fits else length / 4) // _LENGTH_STEP * _LENGTH_STEP

@@ -20,6 +20,7 @@ from envprobe.workflow.rehearsing.case import Case, engine_package, in_local_env
 from envprobe.workflow.rehearsing.errors import CannotRehearse
 from envprobe.workflow.rehearsing.findings import refusal_finding, summary_of, unloaded_finding
 from envprobe.workflow.rehearsing.fixes import FixRehearsals
+from envprobe.workflow.rehearsing.measuring import weighed, with_measurement
 from envprobe.workflow.rehearsing.models import Stager
 from envprobe.workflow.rehearsing.overruling import withdrawn_by, without
 from envprobe.workflow.rehearsing.results import settled
@@ -77,26 +78,28 @@ class Rehearsals(contextlib.ExitStack):
 
     def verdicts(self, situation: Situation) -> Verdicts:
         host, jobs, matrix, config = situation
-        reports = [self.report(Case(host, *job, matrix)) for job in jobs] or [
+        reports = [self.judged(Case(host, *job, matrix))[1] for job in jobs] or [
             replace(assess(host, None, None, matrix), rehearsal=_NO_LAUNCH)
         ]
         reports = [with_waivers(report, config.waivers) for report in reports]
         return Verdicts(host.hostname, matrix.date, worst(one.verdict for one in reports), tuple(reports), host.assumed)
 
-    def report(self, given: Case) -> Report:
+    def judged(self, given: Case) -> tuple[Case, Report]:
+        """Also the case that the report is of: in the environment that ran, and with what was measured."""
         case = given if self._inputs.local else in_local_environment(given, self._inputs.python)
         result = self._result(case, is_fix=False)
         withdrawn = withdrawn_by(result, case)
-        case = without(case, withdrawn)
+        estimated = without(case, withdrawn)
+        case = with_measurement(estimated, result)
         report = assess(*case)
-        findings = report.findings
+        findings = report.findings if case is estimated else weighed(report.findings, estimated)
         if result.unloaded and result.outcome != "inconclusive":
             findings = (unloaded_finding(result.unloaded), *findings)
         if result.refusal is not None:
             refusal = refusal_finding(result.refusal, result.stage, case.evaluation(), report)
             findings = self._with_rehearsed_fixes(refusal, findings, case, result)
         not_tried = (*result.not_tried, *_other_release(given, report))
-        return replace(
+        return case, replace(
             report,
             findings=findings,
             verdict=verdict_of(findings, bool(report.essentials_missing)),
