@@ -26,8 +26,13 @@ def test_a_finding_follows_from_the_measurement_and_its_fix_keeps_to_it(engine):
     full = refused(
         "kv-cache", "ValueError: 16.0 GiB KV cache is needed, which is larger than the available KV cache memory"
     )
-    engine.answer = lambda run: (completed() if engine.runs[2:] else full)._replace(measured=Measured(64 * GIB))
-    found = finding(rehearse(command), "context-exceeds-kv-cache")
+    engine.answer = lambda run: (full if run.arguments[-1] == "131072" else completed())._replace(
+        measured=Measured(64 * GIB)
+    )
+    report = rehearse(command)
+    found = finding(report, "context-exceeds-kv-cache")
+    # The words are not those that the rule knows, and its fix is tried for them all the same.
+    assert finding(report, "engine-refused")["fixes"] == found["fixes"][:1]
     assert (found["evidence"], "weights take 64 GiB" in found["detail"]) == ("rehearsal", True)
     assert (found["fixes"][0]["verified"], found["fixes"][0]["rehearsal"]["outcome"]) == (True, "completed")
 

@@ -1,6 +1,7 @@
 """Rehearses the fixes for a refusal, best first, until one of them works."""
 
 from collections.abc import Callable, Iterable
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -26,10 +27,14 @@ class FixRehearsals:
         self._left = MOST_REHEARSALS
         self._tried: list[Fix] = []
 
-    def for_refusal(self, finding: Finding, refused: Result) -> Finding:
+    def for_refusal(self, finding: Finding, refused: Result, others: Iterable[Finding]) -> Finding:
         fixes = [self._rehearsed(fix) for fix in finding.fixes]
         if self._left and not any(fix.verified for fix in fixes) and refused.refusal:
-            guessed = self._that_help(guesses(refused.refusal.words, refused.stage, self._case.evaluation()), refused)
+            # A rule may have predicted this very failure, in other words than the engine's.
+            errors = (other for other in others if other.severity == "error")
+            predicted = (replace(fix, verified=False) for error in errors for fix in error.fixes[:1] if fix.command)
+            unpredicted = guesses(refused.refusal.words, refused.stage, self._case.evaluation())
+            guessed = self._that_help(chain(predicted, unpredicted), refused)
             # The rules' word that nothing helps is out of date then.
             fixes = [*guessed, *(fix for fix in fixes if not (guessed and fix.summary == NO_WAY_OUT))]
         return replace(finding, fixes=_best_first(fixes))
@@ -37,7 +42,7 @@ class FixRehearsals:
     def for_other(self, finding: Finding) -> Finding:
         """Several findings can have one fix, and what its rehearsal showed holds for each."""
         fixes = [(fix, self._earlier(fix)) for fix in finding.fixes]
-        shown = (replace(fix, verified=same.verified, rehearsal=same.rehearsal) if same else fix for fix, same in fixes)
+        shown = (_like(fix, same) if same else fix for fix, same in fixes)
         return replace(finding, fixes=_best_first(shown))
 
     def _that_help(self, guessed: Iterable[Fix], refused: Result) -> list[Fix]:
@@ -76,6 +81,11 @@ class FixRehearsals:
         self._left = 0 if verified and result.outcome == "completed" else self._left - 1
         self._tried.append(replace(fix, verified=verified, rehearsal=rehearsal))
         return self._tried[-1]
+
+
+def _like(fix: Fix, same: Fix) -> Fix:
+    is_open = same.rehearsal is not None and same.rehearsal.outcome == "inconclusive"
+    return replace(fix, verified=fix.verified if is_open else same.verified, rehearsal=same.rehearsal)
 
 
 def _best_first(fixes: Iterable[Fix]) -> tuple[Fix, ...]:

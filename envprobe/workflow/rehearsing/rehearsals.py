@@ -110,8 +110,9 @@ class Rehearsals(contextlib.ExitStack):
         self, refusal: Finding, findings: tuple[Finding, ...], case: Case, result: Result
     ) -> tuple[Finding, ...]:
         fixes = FixRehearsals(case, functools.partial(self._result, is_fix=True), local=self._inputs.local)
-        refusal = fixes.for_refusal(refusal, result)
-        return refusal, *(fixes.for_other(finding) for finding in findings if finding.rule != refusal.rule)
+        others = [finding for finding in findings if finding.rule != refusal.rule]
+        refusal = fixes.for_refusal(refusal, result, others)
+        return refusal, *map(fixes.for_other, others)
 
     def _result(self, case: Case, *, is_fix: bool) -> Result:
         def tell(stage: str) -> None:
