@@ -46,17 +46,20 @@ class HubClient:
 
     def get(self, path: str, length: int, start: int = 0, *, ranged: bool = False) -> bytes:
         """Up to `length` bytes of a reply, even from a server that ignores the range."""
+        return self._ask(path, _range(start, length) if ranged else {}, lambda reply: self._body(reply, length, start))
+
+    def size(self, path: str) -> int:
+        return self._ask(path, _range(0, 1), _whole_size)
+
+    def _ask(self, path: str, headers: dict[str, str], take: Callable[[requests.Response], Result]) -> Result:
         url = self.endpoint + path
-        headers = {"Range": f"bytes={start}-{start + length - 1}", "Accept-Encoding": "identity"} if ranged else {}
         try:
             for _ in range(_MAX_REDIRECTS + 1):
                 with self._session.get(
                     url, headers=headers, auth=self._authorize, stream=True, timeout=REQUEST_SECONDS
                 ) as reply:
-                    if start and reply.status_code == 200:
-                        raise Unreadable("the server does not send parts of a file")
                     if not reply.is_redirect:
-                        return self._body(reply, length)
+                        return take(reply)
                     url = urljoin(url, reply.headers["Location"])
         # These exceptions' own messages can quote a signed address, or the token.
         except requests.Timeout as error:
@@ -73,9 +76,10 @@ class HubClient:
             request.headers["Authorization"] = f"Bearer {self._token}"
         return request
 
-    def _body(self, reply: requests.Response, length: int) -> bytes:
-        if reply.status_code not in (200, 206):
-            raise Refused(reply.status_code, reply.headers.get("X-Error-Code", ""))
+    def _body(self, reply: requests.Response, length: int, start: int) -> bytes:
+        _require_success(reply)
+        if start and reply.status_code == 200:
+            raise Unreadable("the server does not send parts of a file")
         body = bytearray()
         for chunk in reply.iter_content(min(length, 2**16)):
             body += chunk
@@ -104,3 +108,23 @@ class HubClient:
         for worker in workers:
             worker.join(max(0, self._deadline - time.monotonic()))
         return dict(outcomes)
+
+
+def _range(start: int, length: int) -> dict[str, str]:
+    return {"Range": f"bytes={start}-{start + length - 1}", "Accept-Encoding": "identity"}
+
+
+def _require_success(reply: requests.Response) -> None:
+    if reply.status_code not in (200, 206):
+        raise Refused(reply.status_code, reply.headers.get("X-Error-Code", ""))
+
+
+def _whole_size(reply: requests.Response) -> int:
+    # An empty file has no first byte.
+    if reply.status_code == 416:
+        return 0
+    _require_success(reply)
+    stated = reply.headers.get("Content-Range" if reply.status_code == 206 else "Content-Length", "").rpartition("/")[2]
+    if not stated.isdecimal() or len(stated) > 18:
+        raise Unreadable("the server does not state its size")
+    return int(stated)

@@ -39,8 +39,16 @@ class HubRepository:
     def read(self, name: str, length: int, start: int = 0) -> bytes:
         if self.files[name] == 0:
             return b""
-        path = f"/{self._name}/resolve/{self.commit}/{quote(name, errors='replace')}"
-        return self._client.get(path, length, start, ranged=not name.endswith(".json"))
+        return self._client.get(self._path(name), length, start, ranged=not name.endswith(".json"))
+
+    def find_sizes(self, names: Sequence[str]) -> None:
+        """A mirror's listing can leave them out."""
+        unknown = [name for name in names if self.files[name] is None]
+        sizes = self.each(lambda name: self._client.size(self._path(name)), unknown)
+        self.files |= {name: size for name, size in sizes.items() if isinstance(size, int)}
+
+    def _path(self, name: str) -> str:
+        return f"/{self._name}/resolve/{self.commit}/{quote(name, errors='replace')}"
 
     def each(self, read: Callable[[str], Result], names: Sequence[str]) -> dict[str, Result | Unreadable]:
         # A gated repository lists its files and then refuses every one.

@@ -55,7 +55,7 @@ class Hub(ThreadingHTTPServer):
         data = self.files[request.path.removeprefix(f"/org/name/resolve/{COMMIT}/")]
         if wanted := request.headers["Range"]:
             first, last = map(int, wanted.removeprefix("bytes=").split("-"))
-            return request.reply(206, data[first : last + 1])
+            return request.reply(206, data[first : last + 1], Content_Range=f"bytes {first}-{last}/{len(data)}")
         return request.reply(200, data)
 
     def answer_files(self, answer):

@@ -49,6 +49,13 @@ def test_small_files_come_whole_and_shards_as_headers_at_their_real_size(engine,
     assert not (tmp_path / "home/.cache/huggingface").exists()
 
 
+def test_a_mirror_that_lists_no_sizes(engine, server):
+    body = json.dumps({"sha": COMMIT, "siblings": [{"rfilename": name} for name in server.files]}).encode()
+    server.answer = lambda request: request.reply(200, body) if "/api/" in request.path else server.serve(request)
+    from_hub()
+    assert {name: (engine.snapshot() / name).read_bytes() for name in server.files} == server.files
+
+
 def test_what_the_users_cache_has_is_linked_and_left_alone(engine, server, tmp_path):
     cached = write_cache(tmp_path / "home/.cache/huggingface/hub", sharded() | {SECOND: None})
     before = listing(tmp_path / "home/.cache/huggingface")

@@ -111,8 +111,10 @@ def _from_hub(address: Address, needs: Needs, where: Places) -> Staged:
             raise Unreadable("a GGUF file cannot be read in parts; download it, and give its path")
         folder = new_snapshot(where.staged, address, repository.commit)
         _take(_snapshots(where.caches, address.repository, repository.commit), needs, folder, where)
+        names = [name for name in names if not os.path.exists(f"{folder}/{name}")]
+        repository.find_sizes(names[: files.MAX_FILES])
         try:
-            files.copy_files(repository, [name for name in names if not os.path.exists(f"{folder}/{name}")], folder)
+            files.copy_files(repository, names, folder)
         except Unreadable as failure:
             raise _worded(repository.refusal, address, bool(token)) if repository.refusal else failure from None
     _mark_absent(folder, [name for name in staging_table().asked_for if name not in repository.files])
