@@ -42,7 +42,7 @@ class EngineProcess:
         self._events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
         self._confined = sandbox.start(
             [run.interpreter, "-c", _START, _CHILD],
-            run.env,
+            run.env | {"TMPDIR": scratch.path},
             run.directory,
             scratch,
             memory_bytes=memory_bytes,
