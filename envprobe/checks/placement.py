@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from envprobe.facts.unknown import need
+from envprobe.facts.unknown import Unknown, need
 from envprobe.rules.context import Context
 from envprobe.rules.result import Change, Result
 from envprobe.subjects.devices import devices, links
@@ -81,7 +81,10 @@ def gloo_interface(context: Context) -> Result | None:
     if not value or len(value) < 2:
         return None
     names = list(need(context.host.system.network_interfaces, "system.network_interfaces"))
-    return None if set(value.split(",")) <= set(names) else _no_such_name("GLOO_SOCKET_IFNAME", value, names)
+    unlisted = set(value.split(",")) - set(names)
+    if unlisted and all(":" in name for name in unlisted):
+        raise Unknown("system.network_interfaces.labels")
+    return _no_such_name("GLOO_SOCKET_IFNAME", value, names) if unlisted else None
 
 
 def nccl_adapter(context: Context) -> Result | None:

@@ -1,13 +1,15 @@
 """Picks the command, and turns every way of failing into one line and exit status 3."""
 
 import argparse
-import gc
+import atexit
+import contextlib
 import importlib
 import io
 import os
 import re
 import sys
 from collections.abc import Sequence
+from functools import partial
 from typing import NoReturn
 
 from envprobe import __version__
@@ -35,6 +37,7 @@ _EXAMPLE = "envprobe check -- vllm serve Qwen/Qwen3-32B --tensor-parallel-size 2
 
 class Parser(argparse.ArgumentParser):
     def print_help(self, file: object = None) -> None:
+        self.formatter_class = argparse.RawDescriptionHelpFormatter
         emit(self.format_help().rstrip())
 
     def error(self, message: str) -> NoReturn:
@@ -52,9 +55,20 @@ def run() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    status = main(sys.argv[1:])
-    gc.freeze()  # Spares the collection at exit.
-    sys.exit(status)
+    status: list[int] = []
+    # Registered first, so that it runs after every other clean-up.
+    atexit.register(_leave, status)
+    status.append(main(sys.argv[1:]))
+    sys.exit(status[0])
+
+
+def _leave(status: list[int]) -> None:
+    """Ends the process without taking apart each module and object, which costs a twentieth of a check."""
+    if status:
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(OSError, ValueError):
+                stream.flush()
+        os._exit(status[0])
 
 
 def main(words: Sequence[str]) -> int:
@@ -122,7 +136,8 @@ def _parser(program: str, description: str, example: str) -> Parser:
         prog=program,
         description=description[0].upper() + description[1:],
         epilog=f"example:\n  {example}",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        # argparse makes a formatter for each option, and with no width that would import shutil and its compressors.
+        formatter_class=partial(argparse.RawDescriptionHelpFormatter, width=80),
         allow_abbrev=False,
     )
 

@@ -19,14 +19,15 @@ class RangedTable:
         position = self._positions.get(version)
         if not any(position in self._span(text) for text in self._known):
             return None
-        return {name: value for name, span, value in self._rows if position in span}
+        spans = {text for text in self._span_texts if position in self._span(text)}
+        return {name: runs[text] for name, runs in self._entries.items() for text in runs if text in spans}
 
     def versions_with(self, name: str) -> tuple[str, ...]:
         return tuple(self._versions[position] for text in self._entries.get(name, ()) for position in self._span(text))
 
     @cached_property
-    def _rows(self) -> list[tuple[str, range, Any]]:
-        return [(name, self._span(text), value) for name, runs in self._entries.items() for text, value in runs.items()]
+    def _span_texts(self) -> set[str]:
+        return set().union(*self._entries.values())
 
     def _span(self, text: str) -> range:
         if text not in self._spans:

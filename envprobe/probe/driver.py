@@ -5,8 +5,6 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
-import psutil
-
 from envprobe.facts.host import Absent, Driver, DriverState, Gpu, System
 from envprobe.probe.loader import Loader
 from envprobe.probe.nvml_child import Answers
@@ -50,6 +48,8 @@ def fabric_manager(gpus: Sequence[Gpu], system: System, bus: Bus) -> Literal["ru
         return "running"
     if not gpus or not bus.nvidia_devices(NVSWITCH_CLASS):
         return None
+    import psutil
+
     # Before Hopper, NVML knows nothing of the fabric.
     if any((process.info["name"] or "").startswith("nv-fabricmanage") for process in psutil.process_iter(["name"])):
         return "running"

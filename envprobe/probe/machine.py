@@ -24,7 +24,7 @@ def probe_host(
         raise InputError("the live probe needs Linux; give a Linux host's fingerprint with --host FILE")
     nvml = NvmlChild(nvml_seconds)
     try:
-        # Only now, so that importing psutil and the readers overlaps with the child's work.
+        # Only now, so that importing the readers overlaps with the child's work.
         from envprobe.probe.survey import survey
 
         return survey(nvml, python, others or {}, launch_env or {}, root)

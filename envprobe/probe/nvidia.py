@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import psutil
 from msgspec.structs import replace
 
 from envprobe.facts.codec import decode
@@ -52,6 +51,8 @@ def _completed(gpu: Gpu, tree: Tree, bus: Bus) -> Gpu:
             cpu_affinity=bus.cpu_affinity(address),
         )
     if any(part in (gpu.name or "").split() for part in probe_table().unified_memory.gpus):
+        import psutil
+
         memory = psutil.virtual_memory()
         # Its PCIe figures describe no real link.
         return replace(

@@ -1,22 +1,22 @@
-"""The operating system, CPU, memory and limits."""
+"""The operating system, CPU, memory and limits. psutil gives these too, but importing it takes a tenth of a check."""
 
 import os
 import resource
 
-import psutil
-
 from envprobe.facts.host import UNLIMITED, Absent, Cpu, NumaNode, System
 from envprobe.matrix.tables.hosts import probe_table
 from envprobe.probe.cgroups import Cgroups
-from envprobe.probe.tree import Missing, Tree, in_natural_order
+from envprobe.probe.tree import DISK, Missing, Tree, in_natural_order
 
 _NODES = "/sys/devices/system/node"
 # The first processor's entry is enough, and the kernel samples every core's clock to write the rest.
 _FIRST_CPU = 4096
+_MEMORY = r"MemTotal:\s*(\d+)"
 
 
 def read_system(tree: Tree, cgroups: Cgroups, missing: Missing) -> System:
-    ram = psutil.virtual_memory().total
+    kilobytes = DISK.find("/proc/meminfo", _MEMORY)
+    ram = int(kilobytes) * 1024 if kilobytes else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     system = System(
         os=tree.find("/etc/os-release", r"^PRETTY_NAME=[\"']?([^\"'\n]+)"),
         kernel=kernel_release(tree),
@@ -50,7 +50,7 @@ def read_cpu(tree: Tree, cgroups: Cgroups, missing: Missing) -> Cpu:
         missing["cpu.numa_nodes"] = f"{_NODES} lists none"
     return Cpu(
         model=_cpu_model(tree),
-        count=psutil.cpu_count(),
+        count=os.sysconf("SC_NPROCESSORS_ONLN"),
         usable_count=min(allowed, cgroups.cpus() or allowed),
         # GPU memory that is attached coherently shows as nodes without CPUs.
         numa_nodes=tuple(node for node in nodes if node.cpus != "") or None,
@@ -66,7 +66,7 @@ def is_wsl(tree: Tree) -> bool:
 
 
 def _numa_node(tree: Tree, number: int) -> NumaNode:
-    kilobytes = tree.find(f"{_NODES}/node{number}/meminfo", r"MemTotal:\s*(\d+)")
+    kilobytes = tree.find(f"{_NODES}/node{number}/meminfo", _MEMORY)
     return NumaNode(number, tree.text(f"{_NODES}/node{number}/cpulist"), int(kilobytes) * 1024 if kilobytes else None)
 
 
@@ -125,7 +125,6 @@ def _limit(kind: int) -> int:
 
 
 def _network_interfaces() -> tuple[str, ...] | None:
-    try:
-        return tuple(in_natural_order(list(psutil.net_if_addrs())))
-    except OSError:
-        return None
+    # /sys/class/net is that of whoever mounted it, and this list is of our own network namespace.
+    rows = (DISK.text("/proc/net/dev") or "").splitlines()[2:]
+    return tuple(in_natural_order([row.partition(":")[0].strip() for row in rows])) or None

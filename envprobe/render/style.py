@@ -1,7 +1,6 @@
 """Colour by plain ANSI codes: importing rich would cost more than a whole assessment."""
 
 import os
-import shutil
 from typing import NamedTuple, TextIO
 
 from envprobe.support.text import printable
@@ -46,6 +45,12 @@ def style_for(stream: TextIO) -> Style:
     colour = (terminal and os.environ.get("TERM") != "dumb") or bool(os.environ.get("FORCE_COLOR"))
     return Style(
         colour=colour and not os.environ.get("NO_COLOR"),
-        width=min(shutil.get_terminal_size().columns, _WIDEST) if terminal else 100,
+        width=min(_columns(), _WIDEST) if terminal else 100,
         unicode=(stream.encoding or "utf-8").lower().startswith("utf"),
     )
+
+
+def _columns() -> int:
+    import shutil
+
+    return shutil.get_terminal_size().columns

@@ -13,14 +13,15 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _SECRET_VARIABLE = re.compile(r"(^|_)(TOKEN|KEY|SECRET|PASS|AUTH|HEADERS)$")
-_IN_URL = re.compile(r"(?<=://)(?:[^/\s]{1,500}|[^/@\s:]{0,200}:(?!\d+/)[^@\s]{1,300})(?=@)")
-_IN_QUERY = re.compile(r"([?&][\w-]{0,40}(?:token|key|signature|sig|secret|password|credential)=)[^&\s'\"]+", re.I)
+# Those that few runs need are left for `re` to compile on first use.
+_IN_URL = r"(?<=://)(?:[^/\s]{1,500}|[^/@\s:]{0,200}:(?!\d+/)[^@\s]{1,300})(?=@)"
+_IN_QUERY = r"(?i)([?&][\w-]{0,40}(?:token|key|signature|sig|secret|password|credential)=)[^&\s'\"]+"
 _BY_SHAPE = re.compile(r"\b(hf_[A-Za-z0-9]{20,}|sk-[\w-]{16,})|(?:(?<=Bearer )|(?<=: Basic ))[\w.~+/=-]{8,}")
 _ASSIGNED = r"""\b(\w{1,80})=('[^']*'|"[^"]*"|[^\s,]*)"""
-_AFTER_NAME = re.compile(
+_AFTER_NAME = (
+    r"(?i)"
     r"((?:api[-_]?k[eys]{2,3}|(?:hf|hub|auth|access)[-_]token|secret|password)['\"]?(?:\s{0,9}[=:]\s{0,9}| (?=\S))\[?)"
-    r"(?!None\b|null\b|True\b|False\b|['\"]?\$|-)('[^']*'|\"[^\"]*\"|[^\s,)\]}]+)",
-    re.IGNORECASE,
+    r"(?!None\b|null\b|True\b|False\b|['\"]?\$|-)('[^']*'|\"[^\"]*\"|[^\s,)\]}]+)"
 )
 
 
@@ -32,14 +33,14 @@ def is_secret_name(name: str) -> bool:
 def mask_value(text: str) -> str:
     """A value without the credentials in its URLs, and without anything shaped like a token."""
     if "://" in text:
-        text = _IN_QUERY.sub(rf"\1{MASK}", _IN_URL.sub(MASK, text))
+        text = re.sub(_IN_QUERY, rf"\1{MASK}", re.sub(_IN_URL, MASK, text))
     return _BY_SHAPE.sub(MASK, text)
 
 
 def mask_text(text: str) -> str:
     """Free text, such as a log line, without the values that follow a secret's name either."""
     text = re.sub(_ASSIGNED, _masked_assignment, text) if "=" in text else text
-    return _AFTER_NAME.sub(rf"\1{MASK}", mask_value(text))
+    return re.sub(_AFTER_NAME, rf"\1{MASK}", mask_value(text))
 
 
 def _masked_assignment(found: re.Match[str]) -> str:

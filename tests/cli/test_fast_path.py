@@ -11,15 +11,17 @@ from tests.standin.nvml import standin_variables
 
 SLOW = {"requests", "urllib3", "rich", "textual", "yaml", "tomlkit", "tomllib", "tomli", "ClusterShell", "pynvml"}
 SLOW |= {"importlib.metadata", "asyncio", "logging", "difflib", "ssl", "hashlib", "torch"}
+SLOW |= {"psutil", "subprocess", "shutil", "dataclasses", "inspect", "typing_extensions"}
 SLOW |= {"envprobe.tui", "envprobe.audit", "envprobe.fleet", "envprobe.matrix.mining", "envprobe.matrix.rule_file"}
 SLOW |= {"envprobe.rehearsal", "envprobe.workflow.rehearsing", "envprobe.model.staging", "envprobe.render.rehearsal"}
 PROGRAM = """
 import sys
 before = set(sys.modules)
-from envprobe.cli.main import main
-status = main(sys.argv[1:])
-print(*set(sys.modules) - before, file=sys.stderr)
-sys.exit(status)
+from envprobe.__main__ import start
+try:
+    start()
+finally:
+    print(*set(sys.modules) - before, file=sys.stderr)
 """
 
 

@@ -2,6 +2,7 @@
 
 import sys
 
+import psutil
 import pytest
 
 from envprobe.facts.host import UNLIMITED, NumaNode
@@ -139,3 +140,10 @@ def test_compilers_are_those_of_the_launch(root, tmp_path):
     write(tmp_path / "cuda/include/cuda.h", "#define CUDA_VERSION 12040\n")
     system = host_of(root, PATH=str(tmp_path), CC=False, CUDA_HOME=str(tmp_path / "cuda")).system
     assert (system.c_compiler, system.gcc, system.nvcc) == (False, False, "12.4")
+
+
+def test_memory_processors_and_interfaces_agree_with_psutil():
+    host = probe_host()
+    assert host.system.ram_bytes <= psutil.virtual_memory().total
+    assert host.cpu.count == psutil.cpu_count()
+    assert set(host.system.network_interfaces) == {name for name in psutil.net_if_addrs() if ":" not in name}

@@ -33,7 +33,7 @@ class Source:
 
     def read(self, path: str) -> str | None:
         self.consulted.add(path)
-        return read_text(path) if os.path.isfile(path) else None
+        return read_text(path, errors="replace") if os.path.isfile(path) else None
 
     def project_text(self, path: str) -> str:
         return (self.project and self.read(os.path.join(self.project, path))) or ""
