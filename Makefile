@@ -10,6 +10,7 @@ demo: .venv/installed
 
 docs: .venv/installed
 	$(BIN)/python scripts/write_rules_page.py
+	$(BIN)/python scripts/write_names_page.py
 
 screenshot: .venv/installed
 	$(BIN)/python scripts/screenshot.py docs/screenshot.svg

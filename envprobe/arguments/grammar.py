@@ -18,7 +18,7 @@ class Grammar:
     def __init__(
         self, engine: str, entry: str | None, version: str | None, release: Release | None, former: tuple[str, ...] = ()
     ) -> None:
-        """`former` names flags of earlier releases, which are then read as the last of those read them."""
+        """`former` lists spellings that only earlier releases have, and that are to be read as those did."""
         spec = engine_spec(engine)
         self.entry = entry
         self.syntax = spec.syntax
@@ -31,11 +31,11 @@ class Grammar:
             declared[name] = flag._replace(type=by_hand.type) if by_hand and flag.type == "any" else flag
         # Declared only to be refused, so that they abbreviate nothing.
         self.withdrawn = frozenset((release.table("removed_flags") if release else None) or ())
-        flags = {name: last for name in former if (last := _as_last_declared(spec.package, name))}
-        flags |= {
+        flags = {
             name: flag for name, flag in declared.items() if flag.only in (None, entry) and name not in self.withdrawn
         }
         self.spellings = {name: flag for flag in flags.values() for name in (*flag.aliases, *flag.negations)} | flags
+        self.spellings |= {name: old for name in former if (old := _as_once_declared(spec.package, name))}
         self._by_key = {key_of(name): flag for name, flag in self.spellings.items() if name not in flag.negations}
 
     def _in_force(self, entries: Mapping[Name, Scoped | tuple[Scoped, ...]]) -> dict[Name, Scoped]:
@@ -82,7 +82,7 @@ def grammar_for_any_release(engine: str, entry: str | None, words: Iterable[str]
     release = newest_release(engine)
     newest = grammar_of(engine, entry, None, release)
     typed = {"--" + key_of(word.partition("=")[0]) for word in words if word.startswith("--")}
-    gone = {spelling for name in typed - newest.spellings.keys() for spelling in (name, name.replace("--no-", "--"))}
+    gone = typed - newest.spellings.keys()
     return grammar_of(engine, entry, None, release, tuple(sorted(gone))) if gone and release else newest
 
 
@@ -90,9 +90,11 @@ def _as_flag(name: str, written: FlagByHand) -> Flag:
     return Flag(name, written.aliases, written.negations, written.takes, written.type, written.default, written.choices)
 
 
-def _as_last_declared(package: str, name: str) -> Flag | None:
-    for version in reversed(releases.history(package, "flags", name)):
-        release = releases.release(package, version)
-        if release and release.flags and name not in (release.table("removed_flags") or ()):
-            return release.flags[name]
-    return None
+def _as_once_declared(package: str, spelling: str) -> Flag | None:
+    """A switch if it ever was one: a release that gave it a value wanted true or false, which is no model's name."""
+    # A negation is filed under the flag that it negates.
+    negated = (("--no-", "--"), ("--enable-", "--disable-"), ("--disable-", "--enable-"))
+    names = dict.fromkeys((spelling, *(spelling.replace(start, other, 1) for start, other in negated)))
+    forms = [form for name in names for form in releases.flag_forms(package, name)]
+    forms = [form for form in forms if spelling in (form.name, *form.negations)]
+    return next((form for form in reversed(forms) if form.takes == "0"), forms[-1] if forms else None)

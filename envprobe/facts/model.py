@@ -4,6 +4,10 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, field
 
+DefectKind = Literal["missing-shard", "truncated-shard", "corrupt-shard", "lfs-pointer", "corrupt-json"]
+Origin = Literal["folder", "cache", "hub", "metadata"]
+Obstacle = Literal["no-such-path", "not-cached", "not-found", "gated", "unreachable", "unreadable"]
+
 
 class Tensor(NamedTuple):
     dtype: str
@@ -12,7 +16,7 @@ class Tensor(NamedTuple):
 
 
 class Defect(Struct, frozen=True):
-    kind: Literal["missing-shard", "truncated-shard", "corrupt-shard", "lfs-pointer", "corrupt-json"]
+    kind: DefectKind
     file: str
     detail: str = ""
 
@@ -21,7 +25,7 @@ class Defect(Struct, frozen=True):
 class Model(Struct, frozen=True, eq=False, weakref=True):
     name: str
     # "metadata" is `--model-dir`: a folder that describes the model and need not hold all of its files.
-    origin: Literal["folder", "cache", "hub", "metadata"] | None = None
+    origin: Origin | None = None
     config: dict[str, Any] | None = None
     # The small JSON files beside it, by file name: hf_quant_config.json, tokenizer_config.json and the like.
     documents: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -37,5 +41,5 @@ class Model(Struct, frozen=True, eq=False, weakref=True):
     download_bytes: int | None = None
     free_disk_bytes: int | None = None
     # Why the config could not be read: as a kind for rules, and in words that say how to get it.
-    obstacle: Literal["no-such-path", "not-cached", "not-found", "gated", "unreachable", "unreadable"] | None = None
+    obstacle: Obstacle | None = None
     reason: str | None = None

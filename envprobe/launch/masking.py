@@ -3,8 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from envprobe.arguments.grammar import grammar_for_any_release
 from envprobe.facts.launch import ASSIGNMENT
 from envprobe.launch.words import EDGE, NAME, reference
+from envprobe.matrix.engine_spec import engine_spec
 from envprobe.support.secrets import MASK, NO_SECRETS, is_secret_name, mask_text, mask_value
 
 _FETCHED_ELSEWHERE = rf"{EDGE}\$({NAME}|\((cat |< ?)[\w./~$-]+\)) ?{EDGE}"
@@ -17,7 +19,8 @@ def masked_words(words: Sequence[str], engine: str | None) -> list[str]:
     for word in words:
         name, equals, value = word.partition("=")
         if word.startswith("-") and re.fullmatch(r"--?[\w.+-]+", name):
-            flag, position = name if is_secret_name(name) and not equals else "", 0
+            flag = name if is_secret_name(name) and not equals and not _is_switch(name, engine) else ""
+            position = 0
             if equals and is_secret_name(name):
                 word = f"{name}={_hidden(value, _variable_for(name, engine))}"
             else:
@@ -31,6 +34,14 @@ def masked_words(words: Sequence[str], engine: str | None) -> list[str]:
         result.append(word)
     secrets = secret_values(words, result)
     return [_without_copies(word, secrets) for word in result]
+
+
+def _is_switch(name: str, engine: str | None) -> bool:
+    """As --allow-credentials is: the word after it is no secret, and may be the model."""
+    if engine is None or engine_spec(engine).syntax.style != "server":
+        return False
+    flag = grammar_for_any_release(engine, None, ()).spellings.get(name.replace("_", "-"))
+    return flag is not None and flag.takes == "0"
 
 
 def secret_values(words: Sequence[str], masked: Sequence[str]) -> set[str]:

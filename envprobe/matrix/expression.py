@@ -1,20 +1,17 @@
-"""Compiles the conditions and templates of rule files into nested tuples, which `assess` interprets.
+"""Compiles the conditions and templates of rule files into nested tuples, which rules/evaluate.py interprets.
 
 Python's parser reads the text, but only the forms below are accepted and nothing is ever executed.
+Whether the names in it exist is for rules/vetting.py to say.
 """
 
 import ast
 import re
-from collections.abc import Callable
 
-from envprobe.facts.codec import alternatives, field_types, is_record
+from envprobe.facts.codec import field_types
 from envprobe.facts.errors import InputError, suggestion
 from envprobe.facts.host import Host
 from envprobe.matrix.rule import Node
 from envprobe.support.versions import parse_range
-
-# Given "module.function" and a number of arguments, raises InputError unless that is a derived fact.
-RequireDerived = Callable[[str, int], None]
 
 MAX_LENGTH = 20_000
 FUNCTION_ARITY = {
@@ -31,11 +28,11 @@ _OPERATORS: dict[type, str] = {
 _TEMPLATE_PART = re.compile(r"(\{\{|\}\})|\{([^{}]+)\}|([^{}]+|\})")
 
 
-def compile_expression(text: str, require_derived: RequireDerived) -> Node:
+def compile_expression(text: str) -> Node:
     if len(text) > MAX_LENGTH:
         raise InputError(f"longer than {MAX_LENGTH:,} characters")
     try:
-        return _Compiler(require_derived).node(ast.parse(f"(\n{text}\n)", mode="eval").body)
+        return _Compiler().node(ast.parse(f"(\n{text}\n)", mode="eval").body)
     except SyntaxError as error:
         raise InputError(f"{error.msg} in {' '.join(text.split())[:80]!r}") from error
     except (RecursionError, MemoryError) as error:
@@ -44,21 +41,20 @@ def compile_expression(text: str, require_derived: RequireDerived) -> Node:
         raise InputError(str(error)) from error
 
 
-def compile_template(text: str, require_derived: RequireDerived) -> Node:
+def compile_template(text: str) -> Node:
     parts: list[Node] = []
     position = 0
     while position < len(text):
         match = _TEMPLATE_PART.match(text, position)
         if match is None:
             raise InputError("a { is not closed; write {{ for a brace")
-        parts.append(compile_expression(match[2], require_derived) if match[2] else ("value", match[3] or match[1][0]))
+        parts.append(compile_expression(match[2]) if match[2] else ("value", match[3] or match[1][0]))
         position = match.end()
     return ("text", tuple(parts))
 
 
 class _Compiler:
-    def __init__(self, require_derived: RequireDerived) -> None:
-        self.require_derived = require_derived
+    def __init__(self) -> None:
         self.local_names: list[str] = []
 
     def node(self, tree: ast.expr) -> Node:
@@ -110,7 +106,6 @@ class _Compiler:
         arguments = self.nodes(tree.args)
         match tree.func:
             case ast.Attribute(value=ast.Name(id=module), attr=function) if self.is_module(module):
-                self.require_derived(f"{module}.{function}", len(arguments))
                 return ("derived", f"{module}.{function}", arguments)
             case ast.Name(id=name) if name in FUNCTION_ARITY:
                 if len(arguments) not in FUNCTION_ARITY[name]:
@@ -141,18 +136,7 @@ class _Compiler:
             case ast.Attribute(value=ast.Name(id="packages" | "env" as root), attr=name):
                 return (root, ("value", name))
             case ast.Attribute(value=ast.Name(id=module), attr=function) if self.is_module(module):
-                self.require_derived(f"{module}.{function}", 0)
                 return ("derived", f"{module}.{function}", ())
             case ast.Attribute(value=value, attr=name):
-                owner = self.node(value)
-                _require_field(owner, name)
-                return ("member", owner, ("value", name), ast.unparse(tree))
+                return ("member", self.node(value), ("value", name), ast.unparse(tree))
         raise InputError(f"{ast.unparse(tree)[:60]!r} is not allowed in a rule")
-
-
-def _require_field(owner: Node, name: str) -> None:
-    if owner[0] != "host":
-        return
-    kind = alternatives(field_types(Host)[owner[1]])[0]
-    if is_record(kind) and name not in field_types(kind):
-        raise InputError(f"there is no fact {owner[1]}.{name}{suggestion(name, field_types(kind))}")

@@ -22,6 +22,9 @@ class RangedTable:
         spans = {text for text in self._span_texts if position in self._span(text)}
         return {name: runs[text] for name, runs in self._entries.items() for text in runs if text in spans}
 
+    def values_of(self, name: str) -> list[Any]:
+        return list(self._entries.get(name, {}).values())
+
     def versions_with(self, name: str) -> tuple[str, ...]:
         return tuple(self._versions[position] for text in self._entries.get(name, ()) for position in self._span(text))
 

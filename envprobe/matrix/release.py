@@ -57,10 +57,10 @@ class Release:
     @cached_property
     def flags(self) -> dict[str, Flag] | None:
         entries = self.table("flags")
-        return None if entries is None else {name: _flag(name, entry) for name, entry in entries.items()}
+        return None if entries is None else {name: flag_from(name, entry) for name, entry in entries.items()}
 
 
-def _flag(name: str, entry: dict[str, Any]) -> Flag:
+def flag_from(name: str, entry: dict[str, Any]) -> Flag:
     choices = entry.get("choices")
     return Flag(
         name,

@@ -1,10 +1,11 @@
 """The mined releases in matrix/releases/."""
 
 import functools
+import os
 
 from envprobe.matrix import store
 from envprobe.matrix.ranges import RangedTable
-from envprobe.matrix.release import Release
+from envprobe.matrix.release import Flag, Release, flag_from
 
 
 def matrix_date() -> str:
@@ -31,6 +32,11 @@ def release(package: str, version: str) -> Release | None:
     return Release(package, version, lambda name: _ranged(package, name).at(version))
 
 
+def flag_forms(package: str, name: str) -> list[Flag]:
+    """Each way in which some release declares the flag, oldest first."""
+    return [flag_from(name, entry) for entry in _ranged(package, "flags").values_of(name)]
+
+
 def history(package: str, table: str, name: str) -> tuple[str, ...]:
     """The versions whose table has the name, oldest first."""
     return _ranged(package, table).versions_with(name)
@@ -40,3 +46,9 @@ def history(package: str, table: str, name: str) -> tuple[str, ...]:
 def _ranged(package: str, table: str) -> RangedTable:
     name = f"releases/{package}/{table}"
     return RangedTable(store.table(name) if store.has_table(name) else {}, versions(package))
+
+
+def table_names() -> set[str]:
+    """Those that are mined for any package."""
+    folder = os.path.join(store.DATA_DIR, "releases")
+    return {name.removesuffix(".toml") for parent, _, names in os.walk(folder) if parent != folder for name in names}

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from msgspec import Struct, field
 from msgspec.structs import astuple
@@ -11,16 +11,12 @@ from msgspec.structs import astuple
 from envprobe.facts.codec import check_schema_version, decode
 from envprobe.facts.errors import InputError, suggestion
 from envprobe.facts.report import Category, Scope, Severity
-from envprobe.matrix.engine_spec import engine_headings
+from envprobe.matrix.engine_spec import EngineKind, engine_headings
 from envprobe.matrix.expression import compile_expression, compile_template
 from envprobe.matrix.needs import needs_of, releases_of
 from envprobe.matrix.rule import FixTemplate, Node, Prose, Rule
 from envprobe.matrix.store import packed
 from envprobe.support.reading import MIB, parse_toml, read_text
-
-# Given a kind ("derived", "check" or "search"), a name and a number of arguments, raises InputError unless `assess`
-# offers that. It is passed in because the matrix does not import its own consumer.
-RequireRegistered = Callable[[str, str, int], None]
 
 
 class FixEntry(Struct, frozen=True):
@@ -56,6 +52,8 @@ class RuleFile(Struct, frozen=True):
     explanation: str = ""
     sources: tuple[str, ...] = ()
     engines: tuple[str, ...] = ()
+    # Flags that no known release has, such as a plugin's, and that the rule means all the same.
+    other_flags: tuple[str, ...] = ()
     when: str | None = None
     certain: str | None = None
     check: str | None = None
@@ -77,10 +75,10 @@ def read_rule_file(path: str) -> RuleFile:
     return written
 
 
-def compile_rule_file(path: str, require_registered: RequireRegistered) -> tuple[Any, ...]:
-    written, compiler = read_rule_file(path), _Compiler(path, require_registered)
-    if written.check:
-        compiler.within("check", lambda: require_registered("check", str(written.check), 0))
+def compile_rule_file(path: str, vet: Callable[[Rule, RuleFile], None] | None = None) -> tuple[Any, ...]:
+    """`vet` raises InputError for a name that does not exist. It is passed in, since the names' code lies above."""
+    written = read_rule_file(path)
+    compiler = _Compiler(path)
     when = compiler.expression("when", written.when)
     prose = Prose(
         written.title,
@@ -97,7 +95,7 @@ def compile_rule_file(path: str, require_registered: RequireRegistered) -> tuple
         written.category,
         written.severity,
         written.scope,
-        written.engines,
+        _engines_meant(written.engines),
         releases_of(when),
         needs_of(when),
         written.check,
@@ -105,7 +103,20 @@ def compile_rule_file(path: str, require_registered: RequireRegistered) -> tuple
         packed_when=packed(when),
         packed_prose=packed(astuple(prose)),
     )
+    try:
+        if vet:
+            vet(rule, written)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
     return astuple(rule)
+
+
+def _engines_meant(listed: tuple[str, ...]) -> tuple[str, ...]:
+    """A kind in the plural, such as "servers", stands for every engine of that kind."""
+    meant = []
+    for word in listed:
+        meant += [name for name, heading in engine_headings().items() if word in (name, f"{heading.kind}s")]
+    return tuple(dict.fromkeys(meant))
 
 
 def _validate(written: RuleFile, path: str) -> None:
@@ -115,7 +126,7 @@ def _validate(written: RuleFile, path: str) -> None:
         raise InputError(f"id {written.id!r} must be the file's name")
     if not (written.when or written.check or written.log):
         raise InputError("a rule needs when, check or log")
-    engines = list(engine_headings())
+    engines = [*engine_headings(), *(f"{kind}s" for kind in get_args(EngineKind))]
     for engine in written.engines:
         if engine not in engines:
             raise InputError(f"engines: there is no engine {engine}{suggestion(engine, engines)}")
@@ -130,9 +141,8 @@ def _validate(written: RuleFile, path: str) -> None:
 
 
 class _Compiler:
-    def __init__(self, path: str, require_registered: RequireRegistered) -> None:
+    def __init__(self, path: str) -> None:
         self.path = path
-        self.require_registered = require_registered
 
     def within(self, key: str, step: Callable[[], Any]) -> Any:
         try:
@@ -140,21 +150,16 @@ class _Compiler:
         except InputError as error:
             raise InputError(f"{self.path}: {key}: {error}") from error
 
-    def require_derived(self, name: str, arity: int) -> None:
-        self.require_registered("derived", name, arity)
-
     def expression(self, key: str, text: str | None) -> Node | None:
-        return self.within(key, lambda: compile_expression(text, self.require_derived)) if text else None
+        return self.within(key, lambda: compile_expression(text)) if text else None
 
     def template(self, key: str, value: str | float) -> Node:
         if isinstance(value, bool):
             return ("value", value)
-        node: Node = self.within(key, lambda: compile_template(str(value), self.require_derived))
+        node: Node = self.within(key, lambda: compile_template(str(value)))
         return node
 
     def fix(self, key: str, fix: FixEntry) -> tuple[Any, ...]:
-        if fix.search:
-            self.within(f"{key}.search", lambda: self.require_registered("search", str(fix.search), 0))
         flags, env, assume = (
             {name: self.template(f"{key}.{name}", value) for name, value in changes.items()}
             for changes in (fix.flags, fix.env, fix.assume)

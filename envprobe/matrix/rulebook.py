@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from envprobe.facts.errors import InputError
+from envprobe.matrix.engine_spec import engine_headings
 from envprobe.matrix.rule import Rule
 from envprobe.matrix.store import DATA_DIR, IS_BUILT, read_compiled
 from envprobe.support.cache import file_stamp, recall, remember
@@ -49,7 +50,8 @@ def _compiled(folder: str, compile_rule: Compile) -> dict[str, tuple[Any, Any]]:
     if not stamps and folder != SHIPPED:
         raise InputError(f"{folder}: holds no rule files (*.toml)")
     key = f"rules:{os.path.abspath(folder)}"
-    compiler_stamp = file_stamp(os.path.join(os.path.dirname(__file__), name) for name in _COMPILER)
+    kinds = tuple((name, heading.kind) for name, heading in engine_headings().items())
+    compiler_stamp = (file_stamp(os.path.join(os.path.dirname(__file__), name) for name in _COMPILER), kinds)
     earlier = recall(key, compiler_stamp) or {}
     current = {}
     for stamp in stamps:

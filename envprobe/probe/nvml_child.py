@@ -10,15 +10,12 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, NoReturn
 
 from envprobe.facts.errors import InputError
 from envprobe.probe.tree import DISK
 from envprobe.support.cache import recall, remember
 
-# A key, its value, and the reason if there is none.
-Send = Callable[[str, Any, str | None], None]
 TIMEOUT_VARIABLE = "ENVPROBE_NVML_TIMEOUT"
 # Without persistence mode, starting NVML on eight GPUs has been reported to take 30 seconds.
 _DEFAULT_TIMEOUT = 45.0

@@ -8,8 +8,8 @@ from typing import Any
 
 import pynvml as nvml
 
-from envprobe.probe.nvml_child import Send
-
+# A key, its value, and the reason if there is none.
+Send = Callable[[str, Any, str | None], None]
 # pynvml's own NVML_P2P_CAPS_INDEX_READ is a tuple by mistake, and the others vary between its releases.
 _P2P_READ, _P2P_WRITE, _P2P_OK, _P2P_UNKNOWN = 0, 1, 0, 6
 _MAX_NVLINKS, _REMOTE_SWITCH, _SWITCH_LINKS_FIELD = 36, 2, 147

@@ -39,4 +39,4 @@ def applicable(context: Context, entries: Iterable[Entry]) -> Iterator[Entry]:
 def _compiled(condition: str) -> Node:
     from envprobe.matrix.expression import compile_expression
 
-    return compile_expression(condition, lambda name, arity: None)
+    return compile_expression(condition)

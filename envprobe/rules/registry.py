@@ -2,15 +2,27 @@
 
 import functools
 import importlib
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, Literal
 
-from envprobe.facts.errors import InputError, suggestion
+from msgspec import Struct
+
 from envprobe.matrix.store import table
+
+Kind = Literal["derived", "check", "search"]
+# A fact's parameter that takes a flag's name. A site's rule is refused if none of its engines has such a flag.
+FlagName = Annotated[str, "flag"]
+
+
+class OneOf(Struct, frozen=True):
+    """In `Annotated`, on a fact's parameter or result: the texts that it can be, where no Literal lists them."""
+
+    names: Callable[[], Iterable[str]]
 
 
 @functools.cache
-def locations(kind: str) -> dict[str, str]:
-    """For "derived", "check" or "search": each name, with the dotted path of its function under envprobe."""
+def locations(kind: Kind) -> dict[str, str]:
+    """Each name of that kind, with the dotted path of its function under envprobe."""
     if kind == "search":
         return dict(table("names")["searches"])
     groups = table("names")["facts" if kind == "derived" else "checks"]
@@ -18,23 +30,7 @@ def locations(kind: str) -> dict[str, str]:
 
 
 @functools.cache
-def registered(kind: str, name: str) -> Any:
+def registered(kind: Kind, name: str) -> Any:
     """The function behind a name. Its module is imported only now, since a check needs few of them."""
-    known = locations(kind)
-    if name not in known:
-        noun = "fact" if kind == "derived" else kind
-        raise InputError(f"there is no {noun} {name}{suggestion(name, known)}")
-    module, _, function = known[name].rpartition(".")
+    module, _, function = locations(kind)[name].rpartition(".")
     return getattr(importlib.import_module(f"envprobe.{module}"), function)
-
-
-def require_registered(kind: str, name: str, arity: int) -> None:
-    import inspect
-
-    if kind == "search":
-        registered(kind, name.partition(":")[0])
-        return
-    try:
-        inspect.signature(registered(kind, name)).bind(*[None] * (arity + 1))
-    except TypeError as error:
-        raise InputError(f"{name} does not take {arity} argument(s)") from error

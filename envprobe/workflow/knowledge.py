@@ -6,8 +6,7 @@ from typing import Any
 from envprobe.facts.host import Host
 from envprobe.matrix import releases
 from envprobe.matrix.rule import Matrix
-from envprobe.matrix.rulebook import load_rules
-from envprobe.rules.registry import require_registered
+from envprobe.matrix.rulebook import SHIPPED, load_rules
 
 
 def load_matrix(site_folders: Sequence[str] = ()) -> Matrix:
@@ -18,7 +17,11 @@ def compile_rule(path: str) -> tuple[Any, ...]:
     # Few runs meet a rule that is not yet compiled, and the others need not load the compiler.
     from envprobe.matrix.rule_file import compile_rule_file
 
-    return compile_rule_file(path, require_registered)
+    if path.startswith(f"{SHIPPED}/"):
+        return compile_rule_file(path)  # The tests vet these.
+    from envprobe.rules.vetting import vet_rule
+
+    return compile_rule_file(path, vet_rule)
 
 
 def with_installed_tables(matrix: Matrix, host: Host) -> Matrix:

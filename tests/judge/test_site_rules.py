@@ -87,7 +87,7 @@ def test_a_dev_build_gets_an_error_only_if_its_neighbours_agree(judged, version,
     assert state(outcome) == expected
 
 
-@pytest.mark.parametrize("condition", ["1 / 0", "9 ** 9 ** 9", "gpus[0].__class__"])
+@pytest.mark.parametrize("condition", ["1 / 0", "9 ** 9 ** 9", "gpus[0][lower('__CLASS__')]"])
 def test_a_rule_that_raises_is_unchecked_and_the_others_still_run(judged, monkeypatch, condition):
     monkeypatch.delenv("ENVPROBE_DEBUG")
     outcome = judged(f'when = "{condition}"', assume={"driver.version": "470.82.01"})
@@ -120,6 +120,80 @@ def test_a_bad_rule_file_is_named_with_its_fault(judged, body, fault):
     assert (outcome.status, outcome.out, outcome.err.count("\n")) == (3, "", 1)
     assert "site/mine.toml" in outcome.err
     assert fault in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("condition", "wrong", "right"),
+    [
+        ("attention.has('sinkz')", "sinkz", "sinks"),
+        ("any(attention.refusal(name) for name in ['mla', 'fp8cache'])", "fp8cache", "fp8-cache"),
+        ("checkpoint.defects('missing-shards')", "missing-shards", "missing-shard?"),
+        ("support.engine_can('bakend')", "bakend", "backend"),
+        ("support.unable('lorra')", "lorra", "lora"),
+        ("support.ever('vllm', 'architecture', 'X')", "architecture ", "architectures"),
+        ("wheels.lookup('nvcc_floor', '9.0')", "nvcc_floor ", "nvcc_floors"),
+        ("not flags.value('--max-modle-len')", "--max-modle-len", "--max-model-len"),
+        ("flags.given('--enforce-eager' if settings.v1 else '--enforce-egar')", "--enforce-egar", "--enforce-eager"),
+        ("flags.given('--nothing-of-the-kind')", "--nothing-of-the-kind", "other_flags"),
+        ("any(gpu.nmae == 'H100' for gpu in gpus)", "gpu.nmae", "name"),
+        ("devices.used[0].memory_total_byte > 1", "memory_total_byte ", "memory_total_bytes"),
+        ("memory.estimate.weight_bytes > 1", "memory.estimate.weight_bytes", "weights_bytes"),
+        ("gpus[0].__class__", "__class__", "there is no fact"),
+        ("sytem.shm_bytes > 1", "sytem.shm_bytes", "system.shm_bytes"),
+        ("engine.version.major == 0", "engine.version.major", "there is no fact"),
+        ("engine.name != 'vlm'", "vlm", "vllm"),
+        ("engine.entry in ['serve', 'apiserver']", "apiserver", "api_server"),
+        ("all(gpu.vendor != 'nvida' for gpu in gpus)", "nvida", "nvidia"),
+        ("engine.version < '0.9'", "engine.version", 'version(engine.version, "<0.9")'),
+        ("'0.9' < engine.version", "engine.version", 'version(engine.version, ">0.9")'),
+        ("engine.version != '0.19'", "engine.version", 'version(engine.version, "==0.19.*")'),
+        ("packages['torch'] >= 2.5", 'packages["torch"]', 'version(packages["torch"], ">=2.5")'),
+        ("devices.capability != 9.0", "devices.capability", "version(devices.capability"),
+        ("any(gpu.compute_capability < '10.0' for gpu in gpus)", "gpu.compute_capability", '"<10.0")'),
+        ("default(driver.version, '0') < '535'", "driver.version", 'version(driver.version, "<535")'),
+        ("torch.cuda > driver.cuda_version", "torch.cuda", "older(a, b)"),
+        ("min(gpu.compute_capability for gpu in gpus) == '8.0'", "gpu.compute_capability", "older(a, b)"),
+    ],
+)
+def test_a_mistake_that_would_pass_in_silence_is_refused_with_what_was_meant(judged, condition, wrong, right):
+    outcome = judged(f'when = "{condition}"')
+    assert (outcome.status, outcome.out, outcome.err.count("\n")) == (3, "", 1)
+    assert "site/mine.toml: when: " in outcome.err
+    assert wrong in outcome.err
+    assert right in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("body", "key"),
+    [
+        ("""certain = "flags.given('--sed')" """, "certain"),
+        ("""detail = "{flags.value('--sed')}" """, "detail"),
+        ('[[fixes]]\nsummary = "Seed it"\nflags = { "--sed" = 1 }', "fixes.0"),
+    ],
+)
+def test_every_part_of_a_rule_is_vetted(judged, body, key):
+    message = judged(f'when = "true"\n{body}').err
+    assert f"site/mine.toml: {key}: " in message
+    assert "did you mean --seed?" in message
+
+
+@pytest.mark.parametrize(
+    ("keys", "condition"),
+    [
+        ("", "flags.value('-tp') == 2 and flags.value('tensor_parallel_size') == 2"),
+        ("", "not flags.given('--worker-use-ray') and engine.version == '0.19.0'"),
+        ('other_flags = ["--our-plugin"]', "not flags.given('--our-plugin')"),
+        ('engines = ["servers", "launchers"]', "not flags.given('--our-script-takes-this')"),
+    ],
+)
+def test_old_flags_and_those_of_plugins_and_scripts_can_be_named(judged, keys, condition):
+    assert state(judged(f'{keys}\nwhen = "{condition}"')) is True
+
+
+def test_a_flag_of_another_engine_is_refused(judged):
+    assert (
+        "no release of vLLM has" in judged("""engines = ["vllm"]\nwhen = "flags.given('--mem-fraction-static')" """).err
+    )
 
 
 def test_a_rule_of_a_later_format_is_refused(judged):

@@ -7,8 +7,9 @@ import pytest
 
 from envprobe.judge.evaluation import Evaluation, Fired
 from envprobe.judge.report import finding_of
-from envprobe.matrix.rule_file import read_rule_file
+from envprobe.matrix.rule_file import compile_rule_file, read_rule_file
 from envprobe.matrix.rulebook import SHIPPED, rule_paths
+from envprobe.rules.vetting import vet_rule
 from envprobe.search.fixes import fixes_for
 from envprobe.whatif.effective_host import as_seen_by
 from envprobe.workflow.knowledge import load_matrix
@@ -30,6 +31,7 @@ def matrix():
 @pytest.mark.parametrize("path", FILES, ids=[rule.id for rule in FILES.values()])
 def test_rule_is_complete(path):
     rule = FILES[path]
+    compile_rule_file(path, vet_rule)
     assert os.path.basename(os.path.dirname(path)) == rule.category
     assert rule.explanation
     assert rule.sources and all(source.startswith("https://") for source in rule.sources)

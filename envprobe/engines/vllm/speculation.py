@@ -20,13 +20,14 @@ def drafter(context: Context) -> str | Absent:
 
 @derived
 def stated_method(context: Context) -> str | Absent:
+    """The method of speculative decoding that the launch names."""
     stated = flags.member(context, "--speculative-config", "method") or flags.value(context, "--spec-method")
     return stated if isinstance(stated, str) else False
 
 
 @derived
 def method(context: Context) -> str | Absent:
-    """Where none is stated, the drafter's config decides it, and the drafter's name stands in for that."""
+    """The stated method. Where there is none the drafter's config decides, and its name stands in for that."""
     if stated := stated_method(context):
         return stated
     if not (name := drafter(context)):

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from envprobe.facts.host import Absent
-from envprobe.facts.model import Model
+from envprobe.facts.model import DefectKind, Model, Obstacle, Origin
 from envprobe.facts.unknown import NotApplicable, Unknown
 from envprobe.rules.context import Context, derived
 from envprobe.subjects.checkpoint import model
@@ -16,17 +16,19 @@ _ORDINARY_LOAD_FORMATS = (False, "auto", "hf", "safetensors", "pt", "fastsafeten
 
 @derived
 def name(context: Context) -> str:
+    """The model's name or folder, as the launch gives it."""
     return context.model.name
 
 
 @derived
-def origin(context: Context) -> str | Absent:
+def origin(context: Context) -> Origin | Absent:
+    """Where it was read: "folder", "cache", "hub", or "metadata" for --model-dir."""
     return context.model.origin or False
 
 
 @derived
-def obstacle(context: Context) -> str | Absent:
-    """Why the config could not be read, as one of `Model.obstacle`'s kinds."""
+def obstacle(context: Context) -> Obstacle | Absent:
+    """Why the config could not be read, such as "not-found" or "gated". False if it was read."""
     return context.model.obstacle or False
 
 
@@ -88,6 +90,7 @@ def perhaps_mistral_format(context: Context) -> bool:
 
 @derived
 def processor_class(context: Context) -> str | Absent:
+    """The processor class that its files name."""
     names = ("preprocessor_config.json", "processor_config.json", "tokenizer_config.json")
     stated = (context.model.documents.get(name, {}).get("processor_class") for name in names)
     found = next((each for each in stated if isinstance(each, str)), None)
@@ -98,6 +101,7 @@ def processor_class(context: Context) -> str | Absent:
 
 @derived
 def gguf(context: Context) -> bool:
+    """Whether the launch loads a GGUF file."""
     named = re.search(r"\.gguf$|:(UD-)?(I?Q\d|B?F16|MXFP4)\w*$", context.model.name, re.IGNORECASE)
     return named is not None or settings.optional(context, "load_format") == "gguf"
 
@@ -111,7 +115,7 @@ def loaded(context: Context) -> bool:
 
 
 @derived
-def defects(context: Context, kind: str) -> tuple[str, ...]:
+def defects(context: Context, kind: DefectKind) -> tuple[str, ...]:
     """Each file with that kind of defect, with what is wrong with it."""
     found = (defect for defect in context.model.defects if defect.kind == kind)
     return tuple(f"{defect.file} ({defect.detail})" if defect.detail else defect.file for defect in found)
@@ -119,7 +123,7 @@ def defects(context: Context, kind: str) -> tuple[str, ...]:
 
 @derived
 def tensor(context: Context, pattern: str) -> str | Absent:
-    """The first tensor that is seen to match and that the launch would load. Use `lacks` to show that none does."""
+    """The first tensor that matches and that the launch would load. Use `checkpoint.lacks` to show that none does."""
     if not loaded(context):
         raise NotApplicable
     if not context.model.tensors:
@@ -129,6 +133,7 @@ def tensor(context: Context, pattern: str) -> str | Absent:
 
 @derived
 def lacks(context: Context, pattern: str) -> bool:
+    """Whether the tensors are all known, and none matches."""
     if tensor(context, pattern):
         return False
     # A list without the final norm is an excerpt, whatever it claims.

@@ -52,6 +52,7 @@ def number(context: Context, key: str) -> int:
 
 @derived
 def architectures(context: Context) -> tuple[str, ...]:
+    """The names under `architectures` in the config."""
     names = config(context).get("architectures")
     if not isinstance(names, list) or not names or not all(isinstance(name, str) for name in names):
         raise Unknown("model.config.architectures")
@@ -60,21 +61,25 @@ def architectures(context: Context) -> tuple[str, ...]:
 
 @derived
 def architecture(context: Context) -> str:
+    """The first of `model.architectures`."""
     return architectures(context)[0]
 
 
 @derived
 def type(context: Context) -> str:
+    """The config's `model_type`."""
     return need(_text(config(context).get("model_type")), "model.config.model_type")
 
 
 @derived
 def text_type(context: Context) -> str:
+    """The `model_type` of the language model inside it."""
     return _text(text_config(context).get("model_type")) or type(context)
 
 
 @derived
 def multimodal(context: Context) -> bool:
+    """Whether the config describes an encoder of images or sound."""
     whole = config(context)
     return any(whole.get(key) is not None for key in table("configs")["multimodal_keys"])
 
@@ -93,7 +98,7 @@ def pooling(context: Context) -> bool:
 
 @derived
 def saved_dtype(context: Context) -> str:
-    """What the checkpoint says that it holds. The engines take silence for float32."""
+    """The dtype that the checkpoint says it holds. The engines take silence for float32."""
     for part in (config(context), text_config(context), config(context).get("vision_config")):
         for key in ("dtype", "torch_dtype"):
             if isinstance(part, dict) and part.get(key) is not None:
@@ -110,7 +115,7 @@ def refuses_float16(context: Context) -> bool:
 
 @derived
 def dtype(context: Context) -> str:
-    """What the engine computes in."""
+    """What the engine computes in: "float16", "bfloat16" or "float32"."""
     if context.kind == "server":
         return context.server.dtype(context)
     return asked_dtype(context) or saved_dtype(context)
@@ -124,6 +129,7 @@ def asked_dtype(context: Context) -> str | None:
 
 @derived
 def quantization_config(context: Context) -> dict[str, Any] | Absent:
+    """The checkpoint's quantization config, wherever it keeps it."""
     for part in (config(context), text_config(context)):
         for key in ("quantization_config", "compression_config"):
             if part.get(key) is not None:
@@ -180,7 +186,7 @@ def max_length(context: Context) -> int:
 
 @derived
 def context_length(context: Context) -> int:
-    """What the launch would use. For vLLM's auto-fit (-1) it is the upper limit."""
+    """The context length that the launch would use. For vLLM's auto-fit (-1) it is the upper limit."""
     asked = settings.max_length_flag(context)
     if isinstance(asked, int) and asked > 0:
         return asked

@@ -1,17 +1,21 @@
 """Whether, and through which class, the engine and transformers know a model."""
 
 import re
-from typing import Any
+from typing import Annotated, Any, Literal
 
 from envprobe.facts.host import Absent
 from envprobe.facts.unknown import NotApplicable, Unknown, need
 from envprobe.matrix import releases
+from envprobe.matrix.engine_spec import engine_headings
 from envprobe.matrix.store import table
 from envprobe.rules.context import Context, derived
+from envprobe.rules.registry import OneOf
 from envprobe.subjects.checkpoint import checkpoint, model
 from envprobe.subjects.command import flags, settings
 from envprobe.support.versions import base_version, parse_version
 
+MinedTable = Annotated[str, OneOf(releases.table_names)]
+MinedAbility = Annotated[str, OneOf(lambda: _mined_abilities())]
 # The names that rules have for some of the behaviours in matrix/behaviours.toml.
 ABILITIES = {
     "backend": "transformers-backend",
@@ -32,9 +36,9 @@ ABILITIES = {
 
 
 @derived
-def engine_can(context: Context, ability: str, model_type: str = "") -> bool:
+def engine_can(context: Context, ability: Annotated[str, OneOf(ABILITIES.keys)], model_type: str = "") -> bool:
     """Whether this release loads models in that way. matrix/behaviours.toml explains each."""
-    return ability in ABILITIES and context.behaves(ABILITIES[ability], model_type)
+    return context.behaves(ABILITIES[ability], model_type)
 
 
 @derived
@@ -47,7 +51,7 @@ def plugin(context: Context) -> str | Absent:
 
 
 @derived
-def in_transformers(context: Context, table_name: str, name: str) -> Any:
+def in_transformers(context: Context, table_name: MinedTable, name: str) -> Any:
     """The entry of the installed transformers' table, or False.
 
     A dev build may or may not have what its release will have, so it is given the benefit of the doubt. A release
@@ -74,12 +78,13 @@ def in_transformers(context: Context, table_name: str, name: str) -> Any:
 
 
 @derived
-def ever(context: Context, package: str, table_name: str, name: str) -> bool:
+def ever(context: Context, package: str, table_name: MinedTable, name: str) -> bool:
+    """Whether any mined release of the package has the name in that table."""
     return bool(releases.history(package, table_name, name))
 
 
 @derived
-def availability(context: Context, package: str, table_name: str, name: str) -> str:
+def availability(context: Context, package: str, table_name: MinedTable, name: str) -> str:
     """Which releases of a package have a name, in words."""
     having = releases.history(package, table_name, name)
     if not having:
@@ -108,13 +113,14 @@ def loaded_type(context: Context) -> str:
 
 @derived
 def own_type(context: Context, kind: str) -> bool:
+    """Whether the engine has a config class of its own for this model type."""
     if context.behaves("retyped", kind):
         return True
     return context.behaves("own-configs") and kind in context.release_table("model_types")
 
 
 @derived
-def config_class(context: Context) -> str | Absent:
+def config_class(context: Context) -> Literal["engine", "transformers", "remote"] | Absent:
     """Who has a class for the config: "engine", "transformers", "remote" for the checkpoint's own code, or nobody."""
     kind = loaded_type(context)
     if own_type(context, kind):
@@ -224,13 +230,14 @@ def backend(context: Context) -> str | Absent:
 
 
 @derived
-def unable(context: Context, ability: str) -> bool:
+def unable(context: Context, ability: MinedAbility) -> bool:
     """Whether vLLM's class for the model is known to lack one of the mined abilities."""
     return abilities(context).get(ability) is False
 
 
 @derived
 def abilities(context: Context) -> dict[str, bool]:
+    """What vLLM's class for the model is known to be able to do, by name."""
     name = native(context)
     if name is False:
         raise NotApplicable
@@ -258,6 +265,7 @@ def _registration(context: Context) -> dict[str, Any]:
 
 @derived
 def quantization_known(context: Context, method: str) -> bool:
+    """Whether the release has this quantization method, under any of its names."""
     names = (method, *table("models")["quantization_aliases"].get(method, ()))
     return any(name in context.release_table("quantization") for name in names)
 
@@ -300,3 +308,12 @@ def item_limit(context: Context, modality: str) -> int | Absent:
     limit = limits.get(modality) if isinstance(limits, dict) else None
     count = limit.get("count") if isinstance(limit, dict) else limit
     return count if isinstance(count, int) else False
+
+
+def _mined_abilities() -> set[str]:
+    found: set[str] = set()
+    for heading in engine_headings().values():
+        for version in releases.versions(heading.package):
+            release = releases.release(heading.package, version)
+            found.update(*((release and release.table("abilities")) or {}).values())
+    return found

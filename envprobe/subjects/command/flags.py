@@ -6,11 +6,13 @@ from typing import Any
 from envprobe.arguments.parsed import Unreadable
 from envprobe.facts.unknown import NotApplicable, Unknown, need
 from envprobe.rules.context import Context, derived
+from envprobe.rules.registry import FlagName
 from envprobe.subjects.command import reading
 
 
 @derived
-def given(context: Context, name: str) -> bool:
+def given(context: Context, name: FlagName) -> bool:
+    """Whether the flag is in the command, or in a settings file that it names."""
     parsed = reading.parsed(context)
     if reading.grammar(context).key(name) in parsed.values:
         return True
@@ -20,8 +22,8 @@ def given(context: Context, name: str) -> bool:
 
 
 @derived
-def value(context: Context, name: str) -> Any:
-    """The typed value (a tuple if the flag takes several), else the default, else False."""
+def value(context: Context, name: FlagName) -> Any:
+    """The flag's value (a list if it takes several), else its default, else false."""
     grammar = reading.grammar(context)
     if not given(context, name):
         flag = grammar.flag(name)
@@ -33,8 +35,8 @@ def value(context: Context, name: str) -> Any:
 
 
 @derived
-def number(context: Context, name: str) -> Any:
-    """A value for arithmetic, or False. A flag that the release does not declare has no type, and can hold anything."""
+def number(context: Context, name: FlagName) -> Any:
+    """As `flags.value`, for arithmetic: the rule does not apply if the value is no number."""
     found = value(context, name)
     if not isinstance(found, int | float):
         raise NotApplicable
@@ -42,20 +44,20 @@ def number(context: Context, name: str) -> Any:
 
 
 @derived
-def declared(context: Context, name: str) -> bool:
+def declared(context: Context, name: FlagName) -> bool:
     """Whether the release has such a flag."""
     return reading.grammar(context).flag(name) is not None
 
 
 @derived
-def changed(context: Context, name: str) -> bool:
+def changed(context: Context, name: FlagName) -> bool:
     """Whether it is given a value other than its default."""
     flag = reading.grammar(context).flag(name)
     return given(context, name) and value(context, name) not in (False, flag.default if flag else False)
 
 
 @derived
-def member(context: Context, name: str, key: str) -> Any:
+def member(context: Context, name: FlagName, key: str) -> Any:
     """One key of a flag that takes JSON, or False."""
     members = value(context, name)
     found = members.get(key) if isinstance(members, dict) else None
@@ -63,7 +65,7 @@ def member(context: Context, name: str, key: str) -> Any:
 
 
 @derived
-def amended(context: Context, name: str, key: str, replacement: str | float) -> str:
+def amended(context: Context, name: FlagName, key: str, replacement: str | float) -> str:
     """The JSON of a flag with one key changed, for a fix."""
     members = value(context, name)
     if not isinstance(members, dict):
@@ -71,6 +73,6 @@ def amended(context: Context, name: str, key: str, replacement: str | float) -> 
     return json.dumps({**members, key: replacement})
 
 
-def typed(context: Context, name: str) -> Any:
+def typed(context: Context, name: FlagName) -> Any:
     """The value that the launch gives, or False. A default does not count."""
     return given(context, name) and value(context, name)

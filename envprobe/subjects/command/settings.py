@@ -78,16 +78,19 @@ def text(context: Context, setting: Setting) -> str | Absent:
 
 @derived
 def tp(context: Context) -> int:
+    """The tensor-parallel size."""
     return sizes(context).tp
 
 
 @derived
 def pp(context: Context) -> int:
+    """The number of pipeline stages."""
     return sizes(context).pp
 
 
 @derived
 def dp(context: Context) -> int:
+    """The number of data-parallel replicas, over all nodes."""
     return sizes(context).dp
 
 
@@ -99,6 +102,7 @@ def ep(context: Context) -> int:
 
 @derived
 def nodes(context: Context) -> int:
+    """The number of nodes that the launch spans."""
     return processes(context).nodes
 
 
@@ -117,40 +121,46 @@ def places(context: Context) -> tuple[int, ...]:
 
 @derived
 def dtype_flag(context: Context) -> str:
+    """The dtype that the launch asks for, such as "float16", or "auto"."""
     name = (text(context, "dtype") or "auto").lower().removeprefix("torch.")
     return _DTYPES.get(name, name)
 
 
 @derived
 def quantization_flag(context: Context) -> str | Absent:
+    """The quantization method that the launch asks for."""
     return text(context, "quantization")
 
 
 @derived
 def kv_cache_dtype(context: Context) -> str:
+    """The dtype that it asks for its KV cache, or "auto"."""
     return text(context, "kv_cache_dtype") or "auto"
 
 
 @derived
 def max_length_flag(context: Context) -> int | Absent:
-    """False too where the engine is told to fit the length itself."""
+    """The context length that it asks for. False too where the engine is told to fit the length itself."""
     found = value(context, "max_length")
     return found if type(found) is int and found > 0 else False
 
 
 @derived
 def utilization_flag(context: Context) -> float | Absent:
+    """The share of each GPU that it asks for, or the flag's default."""
     found = value(context, "utilization")
     return float(found) if type(found) in (int, float) else False
 
 
 @derived
 def trust_remote_code(context: Context) -> bool:
+    """Whether it allows the checkpoint's own code to run."""
     return bool(value(context, "trust_remote_code"))
 
 
 @derived
 def eager(context: Context) -> bool:
+    """Whether it turns CUDA graphs off."""
     return bool(value(context, "eager"))
 
 

@@ -9,12 +9,13 @@ from envprobe.subjects.devices.visibility import selection
 
 @derived
 def visible_indices(context: Context) -> tuple[int, ...]:
+    """The host's indices of the GPUs that the launch can see."""
     return selection(context).indices
 
 
 @derived
 def used_indices(context: Context) -> tuple[int, ...]:
-    """Where the ranks outnumber the GPUs, those that there are. Any command but an engine may use them all."""
+    """The host's indices of the GPUs that it would use. A command that is no engine may use them all."""
     indices = visible_indices(context)
     if context.launch_or_none is None or context.engine_name is None:
         return indices
@@ -23,22 +24,25 @@ def used_indices(context: Context) -> tuple[int, ...]:
 
 @derived
 def visible(context: Context) -> tuple[Gpu, ...]:
+    """The GPUs that the launch can see, each as in `gpus`."""
     return tuple(need(context.host.gpus, "gpus")[index] for index in visible_indices(context))
 
 
 @derived
 def used(context: Context) -> tuple[Gpu, ...]:
+    """The GPUs that it would use, each as in `gpus`."""
     return tuple(need(context.host.gpus, "gpus")[index] for index in used_indices(context))
 
 
 @derived
 def capability(context: Context) -> str:
-    """That of the first GPU used, by which the engines choose their kernels."""
+    """The compute capability of the first GPU used, by which the engines choose their kernels."""
     return _capabilities(context)[0]
 
 
 @derived
 def lowest_capability(context: Context) -> str:
+    """The lowest compute capability among the GPUs used."""
     return min(_capabilities(context), key=lambda text: [int(part) for part in text.split(".")])
 
 

@@ -72,11 +72,12 @@ def p2p(context: Context) -> bool:
 
 @derived
 def cards_lack_p2p(context: Context) -> bool:
-    """By the cards' names, for where nothing was measured."""
+    """Whether a card's name says that it has no peer access, for where nothing was measured."""
     cards = [hardware.card(need(gpu.name, "gpus.*.name")) for gpu in devices.used(context)]
     return any(card is not None and card.p2p is False for card in cards)
 
 
 @derived
 def nccl_avoids_pcie_p2p(context: Context) -> bool:
+    """Whether the launch's variables keep NCCL from peer access over PCIe."""
     return context.variable("NCCL_P2P_DISABLE") == "1" or context.variable("NCCL_P2P_LEVEL") in ("0", "LOC", "NVL")

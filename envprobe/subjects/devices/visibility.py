@@ -25,6 +25,7 @@ class Selection(NamedTuple):
 
 @derived
 def selection(context: Context) -> Selection:
+    """How the visible GPUs were chosen, and the entry at which CUDA stopped reading the variable."""
     gpus = need(context.host.gpus, "gpus")
     chosen = Selection(granted(context, gpus))
     if context.launch_or_none is None:

@@ -43,6 +43,7 @@ def in_model(context: Context, feature: AttentionFeature) -> bool:
 
 @derived
 def head_size(context: Context) -> int:
+    """The width of an attention head."""
     config = model.text_config(context)
     size, width, heads = (config.get(key) for key in ("head_dim", "hidden_size", "num_attention_heads"))
     if isinstance(size, int):
@@ -54,7 +55,7 @@ def head_size(context: Context) -> int:
 
 @derived
 def widest_head(context: Context) -> int:
-    """Gemma 4's global layers have wider heads than its others."""
+    """The width of the widest head. Gemma 4's global layers have wider heads than its others."""
     wide = model.text_config(context).get("global_head_dim")
     return max(head_size(context), wide if isinstance(wide, int) else 0)
 
@@ -68,7 +69,7 @@ def rotary(context: Context) -> bool:
 
 @derived
 def head_sizes(context: Context, name: str) -> tuple[int, ...]:
-    """Those that a backend takes. Empty where it has no short list."""
+    """The head sizes that a backend takes. Empty where it has no short list."""
     return tuple(wheels.by_range(context.spec.attention.head_sizes.get(name, {}), context.version) or ())
 
 
@@ -88,7 +89,7 @@ def refusal(context: Context, feature: AttentionFeature) -> str | Absent:
 
 @derived
 def refusal_by(context: Context, name: str | Absent, feature: AttentionFeature) -> str | Absent:
-    """The same for a backend that is named."""
+    """As `attention.refusal`, for a backend that is named."""
     limit = broken_limit(context, name, feature)
     if not limit:
         return False

@@ -35,6 +35,7 @@ def flashinfer_sampler(context: Context) -> bool:
 
 @derived
 def flashinfer_attention(context: Context) -> bool:
+    """Whether the attention backend is FlashInfer."""
     return str(attention.backend(context)).lower() == "flashinfer"
 
 
@@ -46,7 +47,10 @@ def flashinfer_gated_delta(context: Context) -> bool:
 
 @derived
 def flashinfer_version(context: Context) -> str | Absent:
-    """False where its kernels come compiled. A report that lists FlashInfer would list its cache package too."""
+    """FlashInfer's version, or false where its kernels come compiled.
+
+    A report that lists FlashInfer would list its cache package too.
+    """
     if context.host.package("flashinfer-jit-cache"):
         return False
     version = wheels.present(context, "flashinfer-python")

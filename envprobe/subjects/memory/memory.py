@@ -13,6 +13,7 @@ from envprobe.subjects.sharding import layers
 
 @derived
 def estimate(context: Context) -> Memory:
+    """The estimate for the fullest GPU, with the keys of `memory` in `check --json`."""
     if context.kind != "server":
         raise NotApplicable
     try:

@@ -14,7 +14,7 @@ from envprobe.subjects.packages import wheels
 
 @derived
 def in_use(context: Context) -> bool:
-    """False on a machine without an NVIDIA GPU, and for an engine built for other hardware."""
+    """Whether the launch would use CUDA: it has an NVIDIA GPU, and builds that are not for other hardware."""
     if context.host.torch.hip or (context.behaves("has-cuda-kernels") and _built_for_other_hardware(context)):
         return False
     return any(gpu.vendor != "amd" for gpu in need(context.host.gpus, "gpus"))
@@ -84,6 +84,7 @@ def driver(context: Context) -> str | Absent:
 
 @derived
 def floor(context: Context, build: str) -> str | Absent:
+    """The oldest driver that runs a build for this CUDA version."""
     return (build and hardware.driver_floor(build)) or False
 
 
@@ -96,6 +97,7 @@ def behind(context: Context, build: str) -> bool:
 
 @derived
 def segment(context: Context) -> str:
+    """The market segment of the first GPU used, such as "consumer"."""
     card = hardware.card(need(devices.used(context)[0].name, "gpus.name")) if devices.used(context) else None
     return need(card and card.segment, "gpus.name")
 

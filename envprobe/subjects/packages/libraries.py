@@ -13,16 +13,19 @@ _TOOLKIT_FOLDER = r"/cuda[-/]?(\d+\.\d+)?[\d.]*/(lib64|targets/[^/]+/lib)/?$"
 
 @derived
 def nccl(context: Context) -> str | Absent:
+    """The version of NCCL that torch would load."""
     return _loaded(context, "nccl", context.host.nccl.version)
 
 
 @derived
 def cudnn(context: Context) -> str | Absent:
+    """The version of cuDNN that torch would load."""
     return _loaded(context, "cudnn", context.host.cudnn.version)
 
 
 @derived
 def nccl_wheels(context: Context) -> tuple[str, ...]:
+    """Each installed NCCL wheel, as its name and version."""
     names = (f"nvidia-nccl-cu{major}" for major in (11, 12, 13))
     return tuple(f"{name} {version}" for name in names if (version := context.host.package(name)))
 
@@ -41,6 +44,7 @@ def toolkit_on_path(context: Context) -> str | Absent:
 
 @derived
 def path_without_toolkit(context: Context) -> str:
+    """LD_LIBRARY_PATH without the CUDA toolkit's folders, for a fix."""
     return ":".join(folder for folder in _folders(context) if not re.search(_TOOLKIT_FOLDER, folder))
 
 

@@ -4,26 +4,27 @@ from typing import Any
 
 from envprobe.facts.unknown import Unknown
 from envprobe.rules.context import Context, derived
+from envprobe.rules.registry import FlagName
 from envprobe.subjects.command import flags, reading
 from envprobe.support.versions import satisfies
 
 
 @derived
-def option(context: Context, name: str) -> Any:
+def option(context: Context, name: FlagName) -> Any:
     """A Hugging Face training argument, from LLaMA-Factory's settings or from the words after a launcher's script."""
     trains = context.launch_or_none is not None and context.kind in ("trainer", "launcher")
     return trains and flags.value(context, name)
 
 
 @derived
-def typed_as_flag(context: Context, name: str) -> bool:
+def typed_as_flag(context: Context, name: FlagName) -> bool:
     """Whether it is given as `--name`, and not in a file or as `name=value`."""
     return any(use.key == name and not use.file and use.typed.startswith("--") for use in reading.parsed(context).uses)
 
 
 @derived
 def imports_transformers(context: Context) -> bool:
-    """False also where only the script could tell."""
+    """Whether the launch is sure to import transformers. False where only the script could tell."""
     if context.kind == "launcher":
         return any(option(context, name) for name in ("model_name_or_path", "per_device_train_batch_size"))
     return context.engine_name is not None
@@ -31,17 +32,20 @@ def imports_transformers(context: Context) -> bool:
 
 @derived
 def uses_trainer(context: Context) -> bool:
+    """Whether it trains with the Trainer of transformers."""
     return bool(option(context, "do_train") or option(context, "per_device_train_batch_size"))
 
 
 @derived
 def accumulates(context: Context) -> bool:
+    """Whether it accumulates gradients over several steps."""
     steps = str(option(context, "gradient_accumulation_steps"))
     return steps.isdecimal() and int(steps) > 1
 
 
 @derived
 def imports_torchaudio(context: Context) -> bool:
+    """Whether it imports torchaudio, where that is installed."""
     if context.behaves("imports-torchaudio"):
         return True
     transformers = imports_transformers(context) and context.package("transformers")
@@ -50,12 +54,16 @@ def imports_torchaudio(context: Context) -> bool:
 
 @derived
 def uses_deepspeed(context: Context) -> bool:
+    """Whether it runs under DeepSpeed."""
     return context.behaves("runs-deepspeed") or bool(option(context, "deepspeed") or option(context, "use_deepspeed"))
 
 
 @derived
 def imports_deepspeed(context: Context) -> bool:
-    """Where it is installed. trl's trainers import it unasked before 0.18, and LLaMA-Factory imports those."""
+    """Whether it imports DeepSpeed, where that is installed.
+
+    trl's trainers import it unasked before 0.18, and LLaMA-Factory imports those.
+    """
     if uses_deepspeed(context):
         return True
     trl = context.behaves("imports-trl") and context.package("trl")
@@ -84,21 +92,21 @@ def flash_attention(context: Context) -> bool:
 
 @derived
 def zero_stage(context: Context) -> int:
-    """From the DeepSpeed config that the launch names; 0 without one."""
+    """The ZeRO stage of the DeepSpeed config that the launch names; 0 without one."""
     stage = zero(context).get("stage")
     return stage if isinstance(stage, int) else 0
 
 
 @derived
 def zero(context: Context) -> dict[str, Any]:
-    """The `zero_optimization` table of that config."""
+    """The `zero_optimization` table of the DeepSpeed config."""
     found = deepspeed_config(context).get("zero_optimization")
     return found if isinstance(found, dict) else {}
 
 
 @derived
 def deepspeed_config(context: Context) -> dict[str, Any]:
-    """Empty without DeepSpeed."""
+    """The DeepSpeed config that the launch names. Empty without one."""
     named = option(context, "deepspeed")
     config = context.launch.files.get(named) if isinstance(named, str) else named or {}
     if not isinstance(config, dict):

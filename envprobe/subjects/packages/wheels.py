@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any, Literal
 
 from envprobe.facts.host import Absent
 from envprobe.facts.unknown import Unknown
 from envprobe.matrix.releases import release
 from envprobe.matrix.store import table
 from envprobe.rules.context import Context, derived
+from envprobe.rules.registry import OneOf
 from envprobe.subjects.packages.requirements import exact_pin, requirements
 from envprobe.support.versions import base_version, parse_version, satisfies
 from envprobe.support.versions import tagged_cuda as cuda_in_tag
+
+PackageTable = Annotated[str, OneOf(lambda: table("packages"))]
+Companion = Literal["torchvision", "torchaudio"]
 
 
 def by_range(entries: Mapping[str, Any], version: str | Absent) -> Any:
@@ -29,14 +33,14 @@ def numbers(version: str) -> tuple[int, int, int]:
 
 
 @derived
-def lookup(context: Context, name: str, version: str) -> Any:
+def lookup(context: Context, name: PackageTable, version: str) -> Any:
     """The entry for a version in a table of matrix/packages.toml, or False."""
     return by_range(table("packages")[name], version)
 
 
 @derived
 def installed(context: Context, name: str) -> str | Absent:
-    """The version with its build tag, which torch's own metadata may lack."""
+    """A package's version with its build tag, which torch's own metadata may lack."""
     return (name == "torch" and context.host.torch.version) or context.package(name)
 
 
@@ -49,6 +53,7 @@ def published(context: Context, name: str) -> bool:
 
 @derived
 def tagged_cuda(context: Context, name: str) -> str | Absent:
+    """The CUDA version in a package's build tag, such as "12.8" for +cu128."""
     return cuda_in_tag(installed(context, name) or "") or False
 
 
@@ -91,7 +96,7 @@ def present(context: Context, name: str) -> str | Absent:
 
 
 @derived
-def lacking_imports(context: Context, name: str) -> str:
+def lacking_imports(context: Context, name: PackageTable) -> str:
     """In words, the packages of a table in matrix/packages.toml that are too old for the engine to import."""
     lacking = []
     for package, floors in table("packages")[name].items():
@@ -127,7 +132,7 @@ def other_torch(context: Context, name: str) -> bool:
 
 
 @derived
-def may_be_conda_pair(context: Context, name: str) -> bool:
+def may_be_conda_pair(context: Context, name: Companion) -> bool:
     """Whether conda-forge built this release for the installed torch. Its builds have no tag, unlike torch's wheels."""
     version, torch = installed(context, name), installed(context, "torch")
     if not version or not torch or "+" in version + torch:
@@ -136,7 +141,7 @@ def may_be_conda_pair(context: Context, name: str) -> bool:
 
 
 @derived
-def matching(context: Context, name: str) -> str | Absent:
+def matching(context: Context, name: Companion) -> str | Absent:
     """The release of torchvision or torchaudio that goes with the installed torch, with the same build tag."""
     torch = installed(context, "torch")
     if not torch:

@@ -20,7 +20,7 @@ _KEPT: weakref.WeakKeyDictionary[Model, dict[object, Description | tuple[str, ..
 
 @derived
 def plain(context: Context) -> Description:
-    """The shapes alone, which are known even where the quantization is not."""
+    """The shapes of the model's layers, which are known even where the quantization is not."""
     generates = not _pools(context)
     return _kept(
         context,
@@ -31,6 +31,7 @@ def plain(context: Context) -> Description:
 
 @derived
 def description(context: Context) -> Description:
+    """The model's layers, each matrix with its quantization."""
     method, asked = model.quantization(context), settings.quantization_flag(context)
     if not method and not asked:
         return plain(context)
@@ -46,6 +47,7 @@ def _pools(context: Context) -> bool:
 
 @derived
 def recipe(context: Context) -> Recipe:
+    """Which layers the checkpoint or the launch quantizes, and how."""
     if method := model.quantization(context):
         # Some configs state the experts' format beside the quantization config, not in it.
         beside = {"expert_dtype": model.text_config(context).get("expert_dtype")}

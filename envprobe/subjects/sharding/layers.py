@@ -18,6 +18,7 @@ from envprobe.support.versions import satisfies
 
 @derived
 def moe(context: Context) -> bool:
+    """Whether the model has routed experts."""
     shape = _common_shape(context)
     if shape.get("experts"):
         return shape.get("enable_moe_block") is not False
@@ -26,6 +27,7 @@ def moe(context: Context) -> bool:
 
 @derived
 def mla(context: Context) -> bool:
+    """Whether it has latent attention."""
     text = model.text_config(context)
     return bool(text.get("kv_lora_rank") or text.get("o_lora_rank")) and model.text_type(context) != "minicpm3"
 
@@ -38,12 +40,13 @@ def hybrid(context: Context) -> bool:
 
 @derived
 def quantization(context: Context) -> str | Absent:
-    """The method that the engine resolves."""
+    """The quantization method that the engine resolves: the launch's, else the checkpoint's."""
     return settings.quantization_flag(context) or model.quantization(context)
 
 
 @derived
 def layout(context: Context) -> ShardLayout:
+    """For each kind of matrix, the number of ranks that divide it."""
     return requested_layout(context, plain(context))
 
 
@@ -60,23 +63,25 @@ def shards(context: Context) -> tuple[Shard, ...]:
 
 @derived
 def heads_divide(context: Context) -> bool:
-    """The engines test this first, and where it fails the other divisions mean nothing."""
+    """Whether the ranks divide the attention heads. Where they do not, the other divisions mean nothing."""
     return heads(context) % attention_ranks(context) == 0
 
 
 @derived
 def heads(context: Context) -> int:
-    """Zero for a model without attention."""
+    """The number of attention heads. Zero for a model without attention."""
     return _common_shape(context).optional("heads")
 
 
 @derived
 def experts(context: Context) -> int:
+    """The number of routed experts in a layer. Zero for a dense model."""
     return _common_shape(context).optional("experts") if moe(context) else 0
 
 
 @derived
 def cache_value_bytes(context: Context) -> float:
+    """The bytes of one value in the KV cache."""
     dtype = settings.kv_cache_dtype(context)
     if dtype == "auto":
         return 1 if checkpoint_wants_fp8_cache(context) else _value_bytes(context)
@@ -91,7 +96,7 @@ def cache_value_bytes(context: Context) -> float:
 
 @derived
 def rank_loads(context: Context) -> tuple[RankLoad, ...]:
-    """One for each pipeline stage."""
+    """The weights and caches of one rank in each pipeline stage."""
     spread, depths = layout(context), requested_depths(context, plain(context).depth)
     storage = Storage(
         _value_bytes(context),
@@ -141,11 +146,13 @@ def _value_bytes(context: Context) -> int:
 
 @derived
 def checkpoint_wants_fp8_cache(context: Context) -> bool:
+    """Whether the checkpoint asks for an FP8 cache, and this release follows it."""
     return checkpoint_has_fp8_cache(context) and context.behaves("cache-dtype-from-checkpoint")
 
 
 @derived
 def checkpoint_has_fp8_cache(context: Context) -> bool:
+    """Whether a ModelOpt checkpoint asks for an FP8 cache."""
     config = model.quantization_config(context)
     if not config or model.quantization(context) != "modelopt":
         return False
