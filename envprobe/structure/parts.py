@@ -103,7 +103,7 @@ class Description(NamedTuple):
     towers: tuple[Tower, ...]
     # What the checkpoint may put before a layer's number.
     stacks: tuple[str, ...]
-    # Behaviours of matrix/sharding.toml that hold for this family alone.
+    # Behaviours of matrix/behaviours.toml that hold for this family alone.
     traits: tuple[str, ...]
 
     def linears(self) -> Iterator[tuple[int, Linear]]:
