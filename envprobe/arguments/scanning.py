@@ -17,9 +17,11 @@ class Scan(NamedTuple):
 
 def scan(words: Sequence[Word], grammar: Grammar | None, *, stop_at_positional: bool = False) -> Scan:
     """With no grammar, as for a training script, every flag takes the words up to the next one."""
-    found, at = Scan([], [], []), 0
+    found = Scan([], [], [])
+    at = 0
     while at < len(words) and not (stop_at_positional and found.positionals):
-        word, at = words[at], at + 1
+        word = words[at]
+        at = at + 1
         if word.text == "--":
             found.positionals.extend(words[at : at + 1] if stop_at_positional else words[at:])
             break
@@ -59,7 +61,8 @@ def _named(word: Word, grammar: Grammar | None) -> Use:
         name = name.replace("_", "-")
     matches = grammar.matches(name)
     if not matches and name[1] != "-" and name[:2] in grammar.spellings:
-        matches, use = [name[:2]], use._replace(typed=name[:2], values=(word.text[2:],))
+        matches = [name[:2]]
+        use = use._replace(typed=name[:2], values=(word.text[2:],))
     if len({(grammar.spellings[match].name, match.startswith("--no-")) for match in matches}) != 1:
         return use._replace(candidates=tuple(matches))
     flag = grammar.spellings[matches[0]]

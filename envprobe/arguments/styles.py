@@ -25,7 +25,8 @@ def _server(words: Sequence[Word], files: Files, grammar: Grammar) -> Parsed:
         settings = files.get(config.values[0])
         if isinstance(settings, dict):
             from_file = scan(_as_words(settings, config.values[0], grammar), grammar)
-            uses, positionals = [*from_file.uses, *uses], [*positionals, *from_file.positionals]
+            uses = [*from_file.uses, *uses]
+            positionals = [*positionals, *from_file.positionals]
         elif config.values[0] not in files:
             blind_spot = "launch.files"
     return Parsed(tuple(uses), final_values(uses, grammar), tuple(positionals), blind_spot)
@@ -57,7 +58,8 @@ def _keys(words: Sequence[Word], files: Files, grammar: Grammar) -> Parsed:
     file, *overrides = words
     settings = files.get(file.text)
     blind_spot = None if isinstance(settings, dict) else "launch.files"
-    uses, positionals = _file_uses(settings, file.text, grammar), [file]
+    uses = _file_uses(settings, file.text, grammar)
+    positionals = [file]
     for word in overrides:
         name, equals, value = word.text.partition("=")
         if equals and "overrides" in grammar.habits and not is_flag(word):

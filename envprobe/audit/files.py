@@ -59,7 +59,8 @@ def numbered(folder: str) -> list[str]:
 
 def append(folder: str, digest: str, document: dict[str, Any], limit: int) -> None:
     """Adds a file, and only then removes any earlier one with its digest, and the oldest beyond the limit."""
-    earlier, ending = numbered(folder), f"-{digest}.json"
+    earlier = numbered(folder)
+    ending = f"-{digest}.json"
     save(os.path.join(folder, f"{_number(earlier[-1]) + 1 if earlier else 1:06}{ending}"), document)
     kept = [path for path in earlier if not path.endswith(ending)][1 - limit :]
     for path in set(earlier) - set(kept):

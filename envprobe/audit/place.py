@@ -27,7 +27,8 @@ def place_of(state_dir: str | None, inputs: Inputs, scope: str) -> Place:
     # The host's name counts because a cluster's nodes often share their home folders.
     python = inputs.python
     if inputs.host is None:
-        hostname, python = os.uname().nodename, python or os.path.dirname(default_python(os.environ) or "")
+        hostname = os.uname().nodename
+        python = python or os.path.dirname(default_python(os.environ) or "")
     else:
         hostname = _name_in(inputs.host)
     given = {

@@ -65,7 +65,8 @@ class Rehearsing:
     def _recall(self, context: Context, rehearse: Callable[[], Result]) -> Result:
         key = self._key(context)
         self._used.add(key)
-        kept, container = self._kept.get(key), context.launch.container
+        kept = self._kept.get(key)
+        container = context.launch.container
         if kept is not None:
             # A tag such as `latest` can come to mean another image.
             is_lasting = kept.outcome != "inconclusive" and not (container and not container.packages)

@@ -91,7 +91,8 @@ class Run:
                 files.remove(path)
 
     def _look(self, state: State, place: Place) -> tuple[State, Alert | None]:
-        settings, nvml_seconds = self._settings, max(round(self._deadline.left(_NVML), 1), 0.1)
+        settings = self._settings
+        nvml_seconds = max(round(self._deadline.left(_NVML), 1), 0.1)
         try:
             seen = self._deadline.bound(
                 lambda: observe(settings.inputs, nvml_seconds, partial(self._judge, place)),
@@ -133,7 +134,8 @@ class Run:
         queued = store.pending(UNPOSTED)
         paths = {id(alert): path for path, alert in queued}
         alerts = _without_twins([alert for _, alert in queued], unkept)
-        left, reason = len(alerts), None
+        left = len(alerts)
+        reason = None
         for alert in alerts:
             try:
                 webhook.post(url, alert, self._deadline, _POSTING)

@@ -14,7 +14,8 @@ def unsupported(context: Context) -> Result | None:
     backend = support.backend(context)
     if backend == "yes":
         return None
-    name, package = model.architecture(context), context.spec.package
+    name = model.architecture(context)
+    package = context.spec.package
     detail = (
         f"{context.spec.title} {context.version} has no {name}: "
         f"{support.availability(context, package, 'architectures', name)}."
@@ -47,7 +48,8 @@ def _ported_later(context: Context, name: str) -> bool:
 
 
 def variant_refused(context: Context) -> Result | None:
-    name, config = support.native(context), model.config(context)
+    name = support.native(context)
+    config = model.config(context)
     first_releases = context.spec.models.variants.get(name or "")
     if first_releases is None or "version" not in config:
         return None

@@ -186,7 +186,8 @@ def _on_others(context: Context, is_unfit: Callable[[Gpu], bool], needed: int) -
     """Inside a container or a job the indices are not the host's, and the choice is not the launch's."""
     if context.launch.container or context.launch.granted_gpus is not None:
         return
-    gpus, visible = need(context.host.gpus, "gpus"), devices.visible_indices(context)
+    gpus = need(context.host.gpus, "gpus")
+    visible = devices.visible_indices(context)
     fit = [index for index, gpu in enumerate(gpus) if not is_unfit(gpu)]
     chosen = sorted(sorted(fit, key=lambda index: index not in visible)[:needed])
     if len(chosen) == needed:

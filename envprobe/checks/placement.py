@@ -16,7 +16,8 @@ def _listed(indices: tuple[int, ...]) -> str:
 
 
 def slow_link(context: Context) -> Result | None:
-    link, better = links.slowest(context), best_set(context)
+    link = links.slowest(context)
+    better = best_set(context)
     faster = better is not None and links.slowness(links.link_between(context.host, *better[:2])) < links.slowness(link)
     if link != "SYS" and not (faster and links.slowness(link) >= 0):
         return None

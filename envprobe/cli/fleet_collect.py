@@ -39,7 +39,8 @@ def run(arguments: Namespace) -> int:
         shlex.split(arguments.ssh_options or "")
     except ValueError as error:
         raise InputError(f"--ssh-options: {error}") from error
-    nodes, command = node_names(arguments.nodes), remote_command(arguments.remote_command, arguments.python)
+    nodes = node_names(arguments.nodes)
+    command = remote_command(arguments.remote_command, arguments.python)
     with progress_bar(len(nodes), sys.stderr) as advance:
         collection = collect(nodes, arguments.into, command, arguments.timeout, arguments.ssh_options, advance)
     if arguments.format == "json":

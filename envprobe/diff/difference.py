@@ -24,7 +24,8 @@ def compare_hosts(a: Host, b: Host) -> tuple[tuple[Difference, ...], tuple[str, 
     first, second = dict(_facts(a, "")), dict(_facts(b, ""))
     deciding = {*deciding_facts(a), *deciding_facts(b)}
     shared_gpus = min(len(a.gpus or ()), len(b.gpus or ()))
-    differences, one_sided = [], []
+    differences = []
+    one_sided = []
     for path in {**first, **second}:
         if _ONE_GPU.match(path) and int(path.split(".")[1]) >= shared_gpus:
             continue

@@ -74,7 +74,8 @@ def describe(kind: Any) -> str:
 def _decode_by_parts(kind: Any, value: Any, path: str, strict: bool) -> Any:
     """msgspec's message leaves out the keys of tables, and it does not take null and a missing key for the same."""
     for option in alternatives(kind):
-        origin, arguments = get_origin(option), get_args(option)
+        origin = get_origin(option)
+        arguments = get_args(option)
         if option is Any:
             return value
         if option is int and type(value) is int:
@@ -91,7 +92,8 @@ def _decode_by_parts(kind: Any, value: Any, path: str, strict: bool) -> Any:
 
 
 def _decode_record(kind: Any, table: dict[str, Any], path: str, strict: bool) -> Any:
-    known, values = field_types(kind), {}
+    known = field_types(kind)
+    values = {}
     for key, value in table.items():
         if key in known and value is not None:
             values[key] = decode(known[key], value, f"{path}.{key}", strict=strict)

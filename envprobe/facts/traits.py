@@ -60,7 +60,8 @@ def only_with(record: Record, trait: Trait) -> Record:
 
 def without(record: Record, *traits: Trait) -> Record:
     """The record with the facts that have any of the traits forgotten, at every depth."""
-    forgotten, changes = names_with(type(record), *traits), dict[str, Any]()
+    forgotten = names_with(type(record), *traits)
+    changes = dict[str, Any]()
     for name in record.__struct_fields__:
         value = getattr(record, name)
         if name in forgotten:

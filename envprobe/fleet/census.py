@@ -53,7 +53,9 @@ class Census(NamedTuple):
 def take_census(paths: Iterable[str], host_key: HostKey) -> Census:
     kinds: dict[bytes, tuple[int, Host]] = {}
     latest: dict[str, Member] = {}
-    nameless, skipped, superseded = {}, [], 0
+    nameless = {}
+    skipped = []
+    superseded = 0
     for source, document in entries(paths):
         try:
             if isinstance(document, InputError):
@@ -78,7 +80,8 @@ def take_census(paths: Iterable[str], host_key: HostKey) -> Census:
 def _member(source: str, document: dict[str, Any], host_key: HostKey, kinds: dict[bytes, tuple[int, Host]]) -> Member:
     facts = document["host"] if isinstance(document.get("host"), dict) else document
     # `fleet collect` adds the name by which it reached the node.
-    name, collected_at = document.get("node") or facts.get("hostname"), facts.get("collected_at")
+    name = document.get("node") or facts.get("hostname")
+    collected_at = facts.get("collected_at")
     try:
         key = host_key.key(facts)
         is_sound = isinstance(name, str | None) and isinstance(collected_at, str | None)

@@ -26,9 +26,11 @@ def groups_of(census: Census, reports: Reports, before: Reports | None) -> tuple
     for member in census.members:
         own = reports[member.name] + (before[member.name] if before else ())
         alike[fingerprints[member.kind], tuple(standings[id(report)] for report in own)].append(member)
-    groups, hosts = [], []
+    groups = []
+    hosts = []
     for members in sorted(alike.values(), key=len, reverse=True):
-        name, kind = members[0].name, Counter(member.kind for member in members).most_common(1)[0][0]
+        name = members[0].name
+        kind = Counter(member.kind for member in members).most_common(1)[0][0]
         hosts.append(census.kinds[kind])
         groups.append(
             Group(

@@ -66,7 +66,8 @@ class _Resumed(io.RawIOBase):
     """A stream with its start put back, since a pipe cannot be rewound."""
 
     def __init__(self, start: bytes, rest: Any) -> None:
-        self._start, self._rest = io.BytesIO(start), rest
+        self._start = io.BytesIO(start)
+        self._rest = rest
 
     def readable(self) -> bool:
         return True
@@ -82,7 +83,8 @@ def _is_json_lines(start: str) -> bool:
 
 def _lines(text: io.TextIOBase, path: str) -> Iterator[Entry]:
     for number in itertools.count(1):
-        line, source = text.readline(_LIMIT), f"{path}:{number}"
+        line = text.readline(_LIMIT)
+        source = f"{path}:{number}"
         if not line:
             return
         if len(line) == _LIMIT:

@@ -33,14 +33,16 @@ class Fleet(NamedTuple):
 
 
 def survey_fleet(paths: Sequence[str], inputs: Inputs, stale_hours: float = STALE_HOURS) -> Fleet:
-    assumptions, situation = parse_assumptions(inputs.assume), _common_situation(paths, inputs)
+    assumptions = parse_assumptions(inputs.assume)
+    situation = _common_situation(paths, inputs)
     census = take_census(paths, HostKey(situation, inputs.assume))
     if not census.members:
         raise InputError(census.skipped[0] if census.skipped else f"{', '.join(paths)}: no fingerprint there")
     judge, as_they_are = Judge(census, situation, assumptions), Judge(census, situation, {})
     reports = judge.everyone()
     before = as_they_are.everyone() if assumptions else None
-    groups, mended = groups_of(census, reports, before), functools.cache(judge.report)
+    groups = groups_of(census, reports, before)
+    mended = functools.cache(judge.report)
     report = FleetReport(
         host_count=len(census.members),
         verdict=worst(group.verdict for group in groups),

@@ -29,7 +29,8 @@ def read(section: Section) -> Reading:
 
 def _numa_nodes(section: Section) -> tuple[NumaNode, ...] | None:
     """Every translation keeps "NUMA". A label with a number in it is one node's CPUs; one without, their count."""
-    count, cpus = 0, {}
+    count = 0
+    cpus = {}
     for label, value in section.fields.items():
         if "numa" not in label or any(word in label for word in ("gpu", "affinity", "numa_", "=")):
             continue

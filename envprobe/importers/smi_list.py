@@ -45,10 +45,12 @@ def pci_address(bus_id: str | None) -> str | None:
 
 def _add_listed(section: Section, reading: Reading) -> None:
     gpus: dict[int, Gpu] = {}
-    index, is_cut = -1, False
+    index = -1
+    is_cut = False
     in_list = False
     for line in section.lines:
-        listed, mig = _GPU.fullmatch(line), _MIG.match(line)
+        listed = _GPU.fullmatch(line)
+        mig = _MIG.match(line)
         in_list = line.lower().startswith("gpu models and configuration") or (in_list and bool(listed or mig))
         if listed and (in_list or "(UUID" in line or card(listed[2])):
             index = int(listed[1])

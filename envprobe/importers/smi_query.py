@@ -37,7 +37,9 @@ def _blocks(lines: list[str]) -> dict[str, dict[str, str]]:
     heading, in_mig_device = "", False
     for line in lines:
         if start := _GPU.fullmatch(line):
-            values, heading, in_mig_device = blocks.setdefault(start[1], {}), "", False
+            values = blocks.setdefault(start[1], {})
+            heading = ""
+            in_mig_device = False
         elif values is not None:
             label, value = labelled(line)
             # A MIG device repeats its GPU's headings with figures of its own.

@@ -33,7 +33,8 @@ def _gpu(name: str, cuda_gib: str | None) -> Gpu:
     """LLaMA-Factory prints CUDA's total, which tells a card's sizes apart and shows what the driver reserves."""
     if cuda_gib is None:
         return Gpu(name)
-    usable, known = round(float(cuda_gib) * 2**30), card(name)
+    usable = round(float(cuda_gib) * 2**30)
+    known = card(name)
     sizes = known.possible_bytes if known else ()
     total = next((size for size in sizes if 0 <= size - usable <= size * _MAX_RESERVED_SHARE), usable)
     return Gpu(name, memory_total_bytes=total, memory_reserved_bytes=total - usable)

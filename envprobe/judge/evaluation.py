@@ -94,10 +94,8 @@ class Evaluation:
         """Leaves out the rules that are for other engines or releases, and those that lack something that they need."""
         if self.launch is None or len(self._by_engine) > 1:
             return list(self.matrix.rules)
-        engine, versions = (
-            self.launch.engine,
-            [context.release_match.version for context in self.neighbours if context.release_match],
-        )
+        engine = self.launch.engine
+        versions = [context.release_match.version for context in self.neighbours if context.release_match]
         rules = [rule for rule in self.matrix.rules if rule.predicts and (not rule.engines or engine in rule.engines)]
         if versions:
             ranges = {rule.releases for rule in rules}

@@ -31,12 +31,14 @@ def with_fair_scopes(report: Report, host: Host, matrix: Matrix) -> Report:
 
 
 def report_of(evaluation: Evaluation, find_fixes: FindFixes | None = None) -> Report:
-    launch, context = evaluation.launch, evaluation.neighbours[-1]
+    launch = evaluation.launch
+    context = evaluation.neighbours[-1]
     findings = tuple(
         finding_of(fired, find_fixes(fired, evaluation) if find_fixes else ())
         for fired in evaluation.fired(*SEVERITIES)
     )
-    unchecked, essentials = tuple(evaluation.unchecked()), _essentials_missing(context)
+    unchecked = tuple(evaluation.unchecked())
+    essentials = _essentials_missing(context)
     paths = dict.fromkeys([*essentials, *(path for rule in unchecked for path in rule.missing)])
     return Report(
         launch=summary_of(context) if launch else None,

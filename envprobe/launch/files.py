@@ -129,11 +129,14 @@ def _in_markdown(text: str, path: str, local: bool) -> Iterator[Found]:
 
 def _fenced_blocks(text: str) -> Iterator[tuple[int, str, str]]:
     """The number of lines before each block, its language and its text."""
-    lines, opened, start = text.split("\n"), None, 0
+    lines = text.split("\n")
+    opened = None
+    start = 0
     for number, line in enumerate(lines):
         fence = re.match(_FENCE, line)
         if fence and opened is None:
-            opened, start = fence, number + 1
+            opened = fence
+            start = number + 1
         elif fence and opened and fence[1].startswith(opened[1]):
             block = textwrap.dedent("\n".join(lines[start:number])) + "\n"
             if _mentions_an_engine(block):

@@ -15,7 +15,9 @@ _JSON_MEMBER = r"""(["']([\w.-]{1,80})["']\s{0,9}:\s{0,9})("(?:[^"\\]|\\.)*"|'[^
 
 def masked_words(words: Sequence[str], engine: str | None) -> list[str]:
     """The same words, with a variable reference wherever there was a secret."""
-    result, flag, position = [], "", 0
+    result = []
+    flag = ""
+    position = 0
     for word in words:
         name, equals, value = word.partition("=")
         if word.startswith("-") and re.fullmatch(r"--?[\w.+-]+", name):

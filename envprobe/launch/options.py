@@ -22,9 +22,11 @@ def leading_options(
     def takes_value(name: str) -> bool:
         return name in valued if switches is None else name not in switches
 
-    options, at = [], start
+    options = []
+    at = start
     while at < len(words) and words[at].startswith("-") and words[at] != "-":
-        word, at = words[at], at + 1
+        word = words[at]
+        at = at + 1
         if word == "--":
             break
         if word.startswith("--"):
@@ -32,9 +34,12 @@ def leading_options(
         else:
             letter = next((index for index in range(1, len(word)) if takes_value(f"-{word[index]}")), len(word) - 1)
             options += [Option(f"-{switch}", "", at - 1) for switch in word[1:letter]]
-            name, attached, value = f"-{word[letter]}", word[letter + 1 :], word[letter + 1 :].removeprefix("=")
+            name = f"-{word[letter]}"
+            attached = word[letter + 1 :]
+            value = word[letter + 1 :].removeprefix("=")
         if not attached and takes_value(name) and at < len(words):
-            value, at = words[at], at + 1
+            value = words[at]
+            at = at + 1
         options.append(Option(name, value, at - 1))
     return options, at
 

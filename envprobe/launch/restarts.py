@@ -27,7 +27,8 @@ def as_restarts(planned: Sequence[Launch], running: Sequence[Launch]) -> list[La
             process = next((one for one in unclaimed if launch.pid is None and matches(launch, one)), None)
             if process:
                 unclaimed.remove(process)
-                busy, others = launch.busy_ports, process.busy_ports
+                busy = launch.busy_ports
+                others = process.busy_ports
                 launches[at] = replace(
                     launch,
                     pid=process.pid,

@@ -31,12 +31,14 @@ def raw_lines(path: str) -> Iterator[str]:
         chunk = stream.read(MIB)
         if chunk.startswith(b"\x1f\x8b"):
             raise InputError(f"{path}: compressed; pipe it in, as in zcat FILE | envprobe explain")
-        decoder, rest = codecs.getincrementaldecoder(json.detect_encoding(chunk))("replace"), ""
+        decoder = codecs.getincrementaldecoder(json.detect_encoding(chunk))("replace")
+        rest = ""
         end = "\r" if b"\r" in chunk and b"\n" not in chunk and len(chunk) < MIB else "\n"
         while chunk:
             *lines, rest = (rest + decoder.decode(chunk)).split(end)
             yield from lines
-            rest, chunk = rest[:MAX_LINE], stream.read(MIB)
+            rest = rest[:MAX_LINE]
+            chunk = stream.read(MIB)
         yield rest
 
 
@@ -46,12 +48,15 @@ def cleaned(raw: str) -> Line:
         text = _from_docker_json(text)
     # A progress bar redraws its line, and what is printed meanwhile lands after the last carriage return.
     text = without_ansi(text).replace("\xa0", " ").rstrip().rpartition("\r")[2]
-    text, level, writer = _BARE_COLOUR.sub("", text) if "m" in text else text, None, ""
+    text = _BARE_COLOUR.sub("", text) if "m" in text else text
+    level = None
+    writer = ""
     for _ in range(_MAX_PREFIXES):
         prefix = _prefixes().match(text)
         if prefix is None:
             break
-        level, text = prefix["level"] or level, text[prefix.end() :]
+        level = prefix["level"] or level
+        text = text[prefix.end() :]
         if "pid=" in prefix[0] or prefix[0].startswith("[rank"):
             writer += prefix[0].strip()
     return Line(text, level, writer)

@@ -40,7 +40,8 @@ def log_of(lines: Iterable[str], rules: Sequence[Rule]) -> Log:
 
 
 def _scanned(lines: Iterable[str], rules: Sequence[Rule]) -> "_Scan":
-    scan, worth_reading = _Scan(rules), re.compile("|".join(map(re.escape, logs_table().worth_reading)))
+    scan = _Scan(rules)
+    worth_reading = re.compile("|".join(map(re.escape, logs_table().worth_reading)))
     for number, raw in enumerate(lines, 1):
         start = raw[:160]
         if raw and (("INFO" not in start and "DEBUG" not in start) or "ERROR" in start or worth_reading.search(raw)):
@@ -68,7 +69,8 @@ class _Clues:
             if self.engine not in (None, engine):
                 continue
             if self.version is None and (version := re.search(data.version, text)):
-                self.engine, self.version = engine, version[1]
+                self.engine = engine
+                self.version = version[1]
             for place, source in enumerate(data.settings):
                 if place not in self.printed and (marker := re.search(source.after, text)):
                     self.engine, self.printed[place] = engine, text[marker.end() :]

@@ -45,7 +45,8 @@ def rebuilt_command(engine: str, version: str | None, printed: Mapping[int, str]
 
 
 def _nearest(engine: str, version: str | None) -> str:
-    known, own = releases.versions(engine), base_version(version or "")
+    known = releases.versions(engine)
+    own = base_version(version or "")
     return next((name for name in known if own and (base_version(name) or own) >= own), known[-1])
 
 

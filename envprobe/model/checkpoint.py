@@ -29,7 +29,8 @@ def read_checkpoint(
     names = [it for it in (CONFIG, *checkpoints_table().documents) if it in source.files]
     outcomes = source.each(partial(read_document, source), names)
     documents = {file: outcome for file, outcome in outcomes.items() if isinstance(outcome, dict)}
-    config, failure = documents.pop(CONFIG, None), outcomes.get(CONFIG)
+    config = documents.pop(CONFIG, None)
+    failure = outcomes.get(CONFIG)
     weights = weights_in_file(source, only_file) if only_file else read_weights(source)
     cause = failure.detail if isinstance(failure, Defect) else str(failure) if isinstance(failure, Unreadable) else None
     defects = [outcome for outcome in outcomes.values() if isinstance(outcome, Defect)]

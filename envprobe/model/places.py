@@ -71,7 +71,8 @@ def _download_dir(launch: Launch) -> list[str | None]:
 def snapshot(cache: str, repository: str, revision: str) -> str | None:
     """The folder of a revision that has been downloaded, in whole or in part."""
     folder = os.path.join(cache, "models--" + repository.replace("/", "--"))
-    commit, reference = revision, os.path.join(folder, "refs", revision)
+    commit = revision
+    reference = os.path.join(folder, "refs", revision)
     if os.path.isfile(reference):
         try:
             commit = read_text(reference, 1024).strip()

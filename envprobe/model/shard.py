@@ -56,7 +56,8 @@ def _safetensors(source: Source, name: str, start: bytes, file_bytes: int | None
         tensors, data_bytes = tensors_in(json.loads(header))
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         return Shard(defect=Defect("corrupt-shard", name, "its header is not a safetensors header"))
-    whole_bytes, defect = header_end + data_bytes, None
+    whole_bytes = header_end + data_bytes
+    defect = None
     if file_bytes is not None and file_bytes != whole_bytes:
         detail = f"it holds {file_bytes:,} bytes, and its header describes {whole_bytes:,}"
         defect = Defect("truncated-shard" if file_bytes < whole_bytes else "corrupt-shard", name, detail)
@@ -65,7 +66,8 @@ def _safetensors(source: Source, name: str, start: bytes, file_bytes: int | None
 
 def tensors_in(header: dict[str, Any]) -> tuple[dict[str, Tensor], int]:
     """The tensors, and where the last one ends."""
-    tensors, last = {}, 0
+    tensors = {}
+    last = 0
     for name, entry in header.items():
         if name != "__metadata__":
             dtype, shape, (begin, end) = entry["dtype"], tuple(entry["shape"]), entry["data_offsets"]

@@ -35,7 +35,8 @@ def read_weights(source: Source) -> Weights:
     shards = sorted(set(weight_map.values()))
     # Merging shards into one file tends to leave the old index behind.
     if layout.single in present and not any(shard in source.files for shard in shards):
-        weight_map, shards = {}, []
+        weight_map = {}
+        shards = []
     shards = shards or _with_siblings(present)
     if layout.alternatives and len({_NUMBERED.sub(r"\1", shard) for shard in shards}) > 1:
         return Weights((), {})

@@ -41,7 +41,10 @@ class TorchLibraries:
     """The libraries that importing a CUDA build of torch would bring in."""
 
     def __init__(self, folder: str, search_path: Sequence[str], loader: Loader, missing: Missing) -> None:
-        self._folder, self._search_path, self._loader, self._missing = folder, search_path, loader, missing
+        self._folder = folder
+        self._search_path = search_path
+        self._loader = loader
+        self._missing = missing
         # conda keeps the file in the environment's lib folder, which is then its $ORIGIN.
         self._core = Elf(os.path.realpath(f"{folder}/lib/libtorch_cuda.so"))
         self._chain = [self._core.linkage()]

@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 _LITTLE_ENDIAN_64 = b"\x7fELF\x02\x01"
 _NEEDED, _SONAME, _RPATH, _RUNPATH = 1, 14, 15, 29
-_CHUNK, _OVERLAP, _LONGEST_NAME = 2**20, 1024, 8192
+_CHUNK = 2**20
+_OVERLAP = 1024
+_LONGEST_NAME = 8192
 
 
 class Linkage(NamedTuple):

@@ -17,7 +17,8 @@ _ABSENT = Library(version=False)
 
 def read_environment(executable: str, variables: Mapping[str, str], loader: Loader, missing: Missing) -> Environment:
     interpreter = inspect_interpreter(executable, variables, loader)
-    folders, known = interpreter.folders, probe_table()
+    folders = interpreter.folders
+    known = probe_table()
     if interpreter.doubt:
         missing["packages"] = f"{interpreter.executable} may have more: {interpreter.doubt}"
     if interpreter.version is None:
@@ -59,7 +60,9 @@ def _with_torch(environment: Environment, folders: tuple[str, ...], loader: Load
         libraries = TorchLibraries(folder or "", folders, loader, missing)
         nccl, cudnn, nvjitlink = libraries.nccl(), libraries.cudnn(), libraries.nvjitlink()
     elif torch.hip:
-        nccl, cudnn, nvjitlink = Library(), _ABSENT, _ABSENT
+        nccl = Library()
+        cudnn = _ABSENT
+        nvjitlink = _ABSENT
         missing["nccl.version"] = "a ROCm build uses RCCL, whose version is not read"
     else:
         nccl = cudnn = nvjitlink = _ABSENT if torch.cuda is False else Library()

@@ -80,7 +80,8 @@ def _behind_pyenv(executable: str, variables: Mapping[str, str]) -> str:
     root = os.path.dirname(shims)
     if os.path.basename(shims) != "shims" or not os.path.isdir(f"{root}/versions"):
         return executable
-    chosen, steps = variables.get("PYENV_VERSION"), os.path.abspath(".").split("/")
+    chosen = variables.get("PYENV_VERSION")
+    steps = os.path.abspath(".").split("/")
     files = ["/".join([*steps[:depth], ".python-version"]) for depth in range(len(steps), 0, -1)]
     chosen = chosen or next(filter(None, map(DISK.text, [*files, f"{root}/version"])), "system")
     installed = sorted(DISK.names(f"{root}/versions"), key=lambda version: (len(version), version), reverse=True)
@@ -118,7 +119,8 @@ def _version(executable: str, layout: Layout, loader: Loader) -> str:
     program = Elf(os.path.realpath(executable))
     linkage = program.linkage()
     shared = next((loader.find(name, [linkage]) for name in linkage.needed if name.startswith("libpython")), None)
-    path, series = shared or program.path, layout.name.removeprefix("python").rstrip("t")
+    path = shared or program.path
+    series = layout.name.removeprefix("python").rstrip("t")
 
     def search() -> str:
         pattern = rf"({re.escape(series)}\.\d+(?:(?:a|b|rc)\d+)?)\+?\x00".encode()

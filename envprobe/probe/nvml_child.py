@@ -81,7 +81,8 @@ class NvmlChild:
 
     def _receive(self, answers: Answers) -> bool:
         """False if time ran out."""
-        poller, pending = select.poll(), b""
+        poller = select.poll()
+        pending = b""
         poller.register(self._pipe, select.POLLIN)
         while _DONE not in answers.values:
             if not poller.poll(max(0.0, self._deadline - time.monotonic()) * 1000):

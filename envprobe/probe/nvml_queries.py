@@ -74,9 +74,11 @@ def query(send: Send) -> None:
 def _ask(send: Send, key: str, read: Callable[..., Any], *arguments: Any) -> Any:
     # Not only NVMLError: pynvml also lets through ctypes' errors, UnicodeDecodeError and a mismatch error of its own.
     try:
-        value, reason = read(*arguments), None
+        value = read(*arguments)
+        reason = None
     except Exception as error:
-        value, reason = None, _reason(error)
+        value = None
+        reason = _reason(error)
     send(key, value, reason)
     return value
 
@@ -109,7 +111,8 @@ def _memory(handle: Handle) -> dict[str, int | None]:
         memory = nvml.nvmlDeviceGetMemoryInfo(handle, nvml.nvmlMemory_v2)
         reserved = memory.reserved
     except nvml.NVMLError:
-        memory, reserved = nvml.nvmlDeviceGetMemoryInfo(handle), None
+        memory = nvml.nvmlDeviceGetMemoryInfo(handle)
+        reserved = None
     # Drivers differ on whether `used` includes the reserve.
     used = max(0, memory.total - memory.free - (reserved or 0))
     return {"memory_total_bytes": memory.total, "memory_reserved_bytes": reserved, "memory_used_bytes": used}

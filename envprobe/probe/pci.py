@@ -11,7 +11,9 @@ from envprobe.probe.tree import Missing, Tree
 DEVICES = "/sys/bus/pci/devices"
 NVIDIA = "0x10de"
 DISPLAY_CLASS, NVSWITCH_CLASS = "0x03", "0x0680"
-_EXTENDED_CAPABILITIES, _ACS_CAPABILITY, _ACS_REDIRECTS = 0x100, 0x0D, 0x4 | 0x8
+_EXTENDED_CAPABILITIES = 0x100
+_ACS_CAPABILITY = 0x0D
+_ACS_REDIRECTS = 0x4 | 0x8
 
 
 class Bus:
@@ -94,7 +96,8 @@ class Bus:
         # Each word of configuration space is a bus transaction, so only the list's own entries are read.
         try:
             with open(self._tree.path(f"{DEVICES}/{bridge}/config"), "rb", buffering=0) as config:
-                offset, seen = _EXTENDED_CAPABILITIES, set()
+                offset = _EXTENDED_CAPABILITIES
+                seen = set()
                 while offset >= _EXTENDED_CAPABILITIES and offset not in seen:
                     seen.add(offset)
                     header, _, control = struct.unpack("<IHH", os.pread(config.fileno(), 8, offset))

@@ -34,7 +34,9 @@ def is_root() -> bool:
 
 def only_root_can_change(path: str) -> bool:
     """Whether that holds for the file, for every folder above it, and for every link on the way."""
-    reached, steps, links = "/", os.path.abspath(path).split("/"), 0
+    reached = "/"
+    steps = os.path.abspath(path).split("/")
+    links = 0
     try:
         while steps:
             step = os.path.normpath(os.path.join(reached, steps.pop(0)))
@@ -42,7 +44,9 @@ def only_root_can_change(path: str) -> bool:
             if status.st_uid != 0 or links > _MAX_LINKS:
                 return False
             if stat.S_ISLNK(status.st_mode):
-                steps, reached, links = os.path.join(reached, os.readlink(step)).split("/") + steps, "/", links + 1
+                steps = os.path.join(reached, os.readlink(step)).split("/") + steps
+                reached = "/"
+                links = links + 1
             # In a sticky folder such as /tmp, others cannot replace what root owns.
             elif status.st_mode & 0o022 and not (steps and status.st_mode & stat.S_ISVTX):
                 return False

@@ -28,19 +28,24 @@ _NOT_WORKED_OUT = "the launch sets {} to something that could not be worked out"
 
 
 def survey(nvml: NvmlChild, python: str | None, others: Mapping[str, Overrides], launch: Overrides, root: str) -> Host:
-    tree, variables = Tree(root), overridden(os.environ, launch)
-    bus, cgroups, loader = Bus(tree), Cgroups(tree), Loader(variables, tree)
+    tree = Tree(root)
+    variables = overridden(os.environ, launch)
+    bus = Bus(tree)
+    cgroups = Cgroups(tree)
+    loader = Loader(variables, tree)
     missing: Missing = {}
     environment = _environment(python, launch, tree, missing)
     environments = {path: _other_environment(path, overrides, tree, missing) for path, overrides in others.items()}
     system = with_toolchain(read_system(tree, cgroups, missing), variables, tree, missing)
     libnuma: bool | None = _has_libnuma(environment.python.executable, loader)
-    cpu, env = read_cpu(tree, cgroups, missing), relevant_variables(os.environ, tree)
+    cpu = read_cpu(tree, cgroups, missing)
+    env = relevant_variables(os.environ, tree)
 
     answers = nvml.answers()
     driver = read_driver(answers, tree, bus, loader, bool(system.container), missing)
     if launch.get("LD_LIBRARY_PATH", "") is None:
-        driver, libnuma = replace(driver, cuda_compat_version=None), libnuma or None
+        driver = replace(driver, cuda_compat_version=None)
+        libnuma = libnuma or None
         missing["driver.cuda_compat_version"] = _NOT_WORKED_OUT.format("LD_LIBRARY_PATH")
     gpus, topology = _gpus(answers, driver, tree, bus, missing)
     addresses = [gpu.pci_address for gpu in gpus or () if gpu.pci_address]
@@ -90,7 +95,8 @@ def _other_environment(python: str, overrides: Overrides, tree: Tree, missing: M
     try:
         environment = _environment(python, overrides, tree, own)
     except InputError as error:
-        environment, own = Environment(), {"python": str(error)}
+        environment = Environment()
+        own = {"python": str(error)}
     missing.update({f"environments.{python}.{path}": reason for path, reason in own.items()})
     return environment
 

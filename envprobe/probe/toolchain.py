@@ -64,7 +64,8 @@ def _may_run(path: str) -> bool:
         return True
     # A script could run anything, and a program runs the libraries that it names a place for.
     program = Elf(os.path.realpath(path))
-    linkage, loader = program.linkage(), Loader({}, DISK)
+    linkage = program.linkage()
+    loader = Loader({}, DISK)
     folders = filter(os.path.exists, linkage.rpath + linkage.runpath)
     libraries = filter(None, (loader.find(name, [linkage]) for name in linkage.needed))
     return bool(program) and all(map(only_root_can_change, (path, *folders, *libraries)))

@@ -91,7 +91,8 @@ def nagios_text(audit: Audit) -> str:
     summary = f"could not read {unread[0]}" if unread else "no known problem"
     summary = audit.failure or (found[0][1].title if found else summary)
     if len(summary) > _NAGIOS_WIDTH:
-        summary, details = f"{summary[: _NAGIOS_WIDTH - 3]}...", [*filter(None, [audit.failure]), *details]
+        summary = f"{summary[: _NAGIOS_WIDTH - 3]}..."
+        details = [*filter(None, [audit.failure]), *details]
     first = f"ENVPROBE {_NAGIOS_WORDS[audit.status]}: {_one_line(summary)}"
     if audit.verdicts:
         errors = sum(finding.severity == "error" for _, finding in found)

@@ -111,7 +111,8 @@ def _python(host: Host) -> Fields:
 
 
 def _gpus(host: Host) -> list[str]:
-    driver, gpus = host.driver, host.gpus or ()
+    driver = host.driver
+    gpus = host.gpus or ()
     if gpus and (gpus[0].vendor == "amd" or not host.gpus_complete):
         # As on ROCm, where collect_env names the first GPU alone.
         target = f" ({gpus[0].gfx_target})" if gpus[0].gfx_target else ""
@@ -165,7 +166,9 @@ def _packages(host: Host) -> list[str]:
 
 
 def _topology(host: Host) -> list[str]:
-    links, cards, gpus = host.topology.links, network_cards(host), host.gpus or ()
+    links = host.topology.links
+    cards = network_cards(host)
+    gpus = host.gpus or ()
     if not links:
         return [_UNKNOWN]
     nics = [f"NIC{number}" for number in range(len(cards))]

@@ -23,7 +23,8 @@ def progress_bar(total: int, stream: TextIO) -> Iterator[Callable[[], None]]:
 
 
 def collection_text(collection: Collection, style: Style) -> str:
-    done, total = len(collection.collected), len(collection.collected) + len(collection.missed)
+    done = len(collection.collected)
+    total = len(collection.collected) + len(collection.missed)
     lines = [style(f"Collected {done:,} of {counted(total, 'node')} into {collection.folder}", "bold")]
     alike: dict[tuple[str, str], list[str]] = {}
     for one in collection.missed:

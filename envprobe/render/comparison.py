@@ -39,7 +39,8 @@ def comparison_text(comparison: Comparison, style: Style, *, verbose: bool = Fal
 
 
 def difference_lines(differences: list[Difference], style: Style, *, whole: bool = False) -> list[str]:
-    width, lines = min(max(len(difference.path) for difference in differences), _COLUMN), []
+    width = min(max(len(difference.path) for difference in differences), _COLUMN)
+    lines = []
     for entry in differences:
         a, b = (fact_text(entry.path, value) for value in (entry.a, entry.b))
         a, b = (text if whole or len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "..." for text in (a, b))

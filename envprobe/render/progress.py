@@ -24,7 +24,8 @@ class StageLine:
         self._write("")
 
     def show(self, progress: Progress) -> None:
-        stages, launch = list(rehearsing_table().stages), progress.launch
+        stages = list(rehearsing_table().stages)
+        launch = progress.launch
         done = stages.index(progress.stage) + 1 if progress.stage in stages else 0
         bar = ("#" * done).ljust(len(stages), ".")
         subject = ("a fix for " if progress.is_fix else "") + (launch.name or launch.model or launch.engine or "")

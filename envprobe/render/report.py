@@ -54,7 +54,8 @@ def _report_lines(report: Report, style: Style, verbose: bool) -> list[str]:
 
 
 def setting_of(report: Report) -> str:
-    launch, parts = report.launch, []
+    launch = report.launch
+    parts = []
     if launch is not None:
         parts.append(f"{launch.engine} {launch.engine_version or '(version unknown)'}" if launch.engine else "")
         parts.append(launch.model if launch.model and launch.model != launch.name else "")

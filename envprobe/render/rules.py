@@ -14,7 +14,8 @@ def rule_entry(rule: Rule) -> RuleEntry:
 
 
 def rule_list(rules: Sequence[Rule], date: str, style: Style) -> str:
-    lines, id_width = [], max((len(rule.id) for rule in rules), default=0)
+    lines = []
+    id_width = max((len(rule.id) for rule in rules), default=0)
     for category in sorted({rule.category for rule in rules}):
         lines.append(style(category, "bold"))
         lines += [

@@ -223,7 +223,8 @@ def derived(
 
     @functools.wraps(function)
     def remembered(context: Context, *arguments: Any) -> Any:
-        key, memo = (function, arguments) if arguments else function, context.memo
+        key = (function, arguments) if arguments else function
+        memo = context.memo
         result = memo.get(key, _NOT_YET)
         if result is _NOT_YET:
             try:

@@ -84,7 +84,8 @@ def _each(node: Node, context: Context, names: Locals) -> Any:
 
 
 def _quantifier(node: Node, context: Context, names: Locals) -> bool:
-    exists, source = node[0] == "any", node[1]
+    exists = node[0] == "any"
+    source = node[1]
     if source[0] != "each":
         return (any if exists else all)(_run(source, context, names) or ())
     test = ("and", (source[3], source[4])) if exists else ("or", (("not", source[3]), source[4]))

@@ -29,11 +29,13 @@ def parsed_versions(package: str) -> tuple[Version, ...]:
 @functools.cache
 def from_shipped_tables(engine: str, installed: str) -> tuple[ReleaseMatch, ...]:
     spec = engine_spec(engine)
-    package, version = spec.package, parse_version(installed)
+    package = spec.package
+    version = parse_version(installed)
     if version is None:
         return ()
     own = str(base_version(installed))
-    names, known = releases.versions(package), parsed_versions(package)
+    names = releases.versions(package)
+    known = parsed_versions(package)
     if not names:
         return (ReleaseMatch(own, None, False),)
 

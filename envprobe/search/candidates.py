@@ -89,7 +89,8 @@ def install_change(context: Context, package: str, version: str) -> Change:
 
 def nearest_match(package: str, wanted: str, present: str) -> str | None:
     """The last patch of the nearest minor release that meets a requirement."""
-    matches, current = matching_versions(package, wanted), base_version(present)
+    matches = matching_versions(package, wanted)
+    current = base_version(present)
     newer = [version for version in matches if current is not None and (parse_version(version) or current) > current]
     if newer:
         matches = [version for version in newer if minor_of(version) == minor_of(newer[0])]

@@ -83,7 +83,8 @@ def drivers(context: Context) -> list[Option]:
 
 
 def context_lengths(context: Context) -> list[Option]:
-    flag, now = settings.flag_name(context, "max_length"), if_known(model.context_length, context)
+    flag = settings.flag_name(context, "max_length")
+    now = if_known(model.context_length, context)
     longest = need(if_known(model.max_length, context) or now, "model.config")
     powers = (2**bits for bits in range(longest.bit_length()) if 2**bits >= _SHORTEST_CONTEXT)
     return [

@@ -39,7 +39,8 @@ class Trial(NamedTuple):
         mapped = mapped_back(self.evaluation.neighbours[-1], change)
         if mapped is None:
             return None
-        change, touched = mapped, _touched(mapped)
+        change = mapped
+        touched = _touched(mapped)
         kept = [earlier for earlier in self.changes if not (change.revises and _touched(earlier) == touched)]
         if any(_undoes(change, earlier) for earlier in kept):
             return None
@@ -60,7 +61,8 @@ class Trial(NamedTuple):
         return Trial(self.start, evaluation, (*kept, change))
 
     def as_fix(self, verified: bool) -> Fix:
-        launch, before = self.evaluation.launch, self.start.launch
+        launch = self.evaluation.launch
+        before = self.start.launch
         known = {fired.rule.id for fired in self.start.fired("error", "warning")}
         first, *rest = (change.summary.rstrip(".") for change in self.changes)
         return Fix(

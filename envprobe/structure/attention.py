@@ -17,7 +17,8 @@ def grouped_attention(shape: Shape, kind: str) -> Block:
     queries = heads * size * (2 if shape.get("output_gate") else 1)
     outputs = (queries, kv_heads * size, kv_heads * value_size)
     fused, out = (shape.module("attention", shape.module(name)) for name in ("qkv", "out"))
-    stored, bias = shape.modules("attention", "qkv_parts"), bool(shape.get("qkv_bias"))
+    stored = shape.modules("attention", "qkv_parts")
+    bias = bool(shape.get("qkv_bias"))
     window = {"sliding": "sliding_window", "chunked": "attention_chunk_size"}.get(kind)
     cache = Cache(cast(CacheKind, kind), kv_heads, size + value_size, shape.number(window) if window else None)
     return Block(
@@ -67,9 +68,12 @@ def latent_attention(shape: Shape, kind: str) -> Block:
 
 def compressed_attention(shape: Shape, kind: str) -> Block:
     """One latent head over a short window, and beyond it one entry for every `ratio` tokens."""
-    hidden, heads, size = shape.number("hidden_size"), shape.number("heads"), shape.number("head_dim")
+    hidden = shape.number("hidden_size")
+    heads = shape.number("heads")
+    size = shape.number("head_dim")
     query_rank, groups = shape.number("q_lora_rank"), shape.number("o_groups")
-    out_rank, ratio = groups * shape.number("o_lora_rank"), shape.optional("ratio")
+    out_rank = groups * shape.number("o_lora_rank")
+    ratio = shape.optional("ratio")
     entry_bytes = shape.number("entry_bytes")
     window = Block(
         (

@@ -8,9 +8,12 @@ from envprobe.structure.shape import Shape
 
 def gated_delta(shape: Shape, kind: str) -> Block:
     hidden, kernel = shape.number("hidden_size"), shape.number("linear_conv_kernel_dim")
-    key_heads, value_heads = shape.number("linear_num_key_heads"), shape.number("linear_num_value_heads")
-    key_size, value_size = shape.number("linear_key_head_dim"), shape.number("linear_value_head_dim")
-    keys, values = key_heads * key_size, value_heads * value_size
+    key_heads = shape.number("linear_num_key_heads")
+    value_heads = shape.number("linear_num_value_heads")
+    key_size = shape.number("linear_key_head_dim")
+    value_size = shape.number("linear_value_head_dim")
+    keys = key_heads * key_size
+    values = value_heads * value_size
     main = _mixer(shape, "in_proj_qkvz", hidden, (2 * keys + 2 * values,))
     gates = _mixer(shape, "in_proj_ba", hidden, (2 * value_heads,))
     if not shape.get("interleaved"):
@@ -26,8 +29,11 @@ def gated_delta(shape: Shape, kind: str) -> Block:
 
 
 def delta_attention(shape: Shape, kind: str) -> Block:
-    hidden, heads, size = shape.number("hidden_size"), shape.number("state_heads"), shape.number("state_head_dim")
-    width, kernel = heads * size, shape.number("conv_kernel")
+    hidden = shape.number("hidden_size")
+    heads = shape.number("state_heads")
+    size = shape.number("state_head_dim")
+    width = heads * size
+    kernel = shape.number("conv_kernel")
     wide = ("q_proj", "k_proj", "v_proj", *(["g_proj"] if shape.get("full_rank_gate") else []))
     low_rank = 1 if shape.get("full_rank_gate") else 2
     return Block(
@@ -40,7 +46,9 @@ def delta_attention(shape: Shape, kind: str) -> Block:
 
 
 def mamba2(shape: Shape, kind: str) -> Block:
-    hidden, heads, groups = shape.number("hidden_size"), shape.number("state_heads"), shape.number("state_groups")
+    hidden = shape.number("hidden_size")
+    heads = shape.number("state_heads")
+    groups = shape.number("state_groups")
     size, kernel = shape.number("state_size"), shape.number("conv_kernel")
     width = heads * shape.optional("state_head_dim") or hidden * shape.number("expand")
     convolved = width + 2 * groups * size
@@ -54,8 +62,11 @@ def mamba2(shape: Shape, kind: str) -> Block:
 
 
 def mamba(shape: Shape, kind: str) -> Block:
-    hidden, size, kernel = shape.number("hidden_size"), shape.number("state_size"), shape.number("conv_kernel")
-    width, rank = hidden * shape.number("expand"), shape.number("step_rank")
+    hidden = shape.number("hidden_size")
+    size = shape.number("state_size")
+    kernel = shape.number("conv_kernel")
+    width = hidden * shape.number("expand")
+    rank = shape.number("step_rank")
     return Block(
         (_mixer(shape, "in_proj", hidden, (width, width)), _mixer(shape, "out_proj", width, (hidden,), "row")),
         caches=(_state(shape, width * size, width * (kernel - 1)),),

@@ -77,7 +77,9 @@ def mapped_back(context: Context, change: Change) -> Change | None:
     declared = _declaration(context)
     if declared is None or not any(name.startswith("--") for name in (*change.flags, *change.rename)):
         return change
-    summary, keys, env = change.summary, {}, dict(change.env)
+    summary = change.summary
+    keys = {}
+    env = dict(change.env)
     for flag, value in change.flags.items():
         if flag == declared.tp and str(value).isdigit() and int(value) < _known_count(context):
             # It takes every GPU that it sees.

@@ -31,7 +31,8 @@ def better_placement(context: Context) -> Iterator[Change]:
 
 def other_cards(context: Context) -> Iterator[Change]:
     """On a host with several kinds of card, each other kind of which there are enough. The largest come first."""
-    used, gpus = devices.used_indices(context), need(context.host.gpus, "gpus")
+    used = devices.used_indices(context)
+    gpus = need(context.host.gpus, "gpus")
     by_name: dict[str | None, list[int]] = {}
     for index in sorted(_choosable(context), key=lambda index: -(gpus[index].memory_total_bytes or 0)):
         by_name.setdefault(gpus[index].name, []).append(index)
@@ -42,14 +43,16 @@ def other_cards(context: Context) -> Iterator[Change]:
 
 def _choosable(context: Context) -> list[int]:
     """None of them where the choice is a scheduler's or a container runtime's."""
-    launch, gpus = context.launch, need(context.host.gpus, "gpus")
+    launch = context.launch
+    gpus = need(context.host.gpus, "gpus")
     if launch.container or launch.granted_gpus is not None or "SLURM_JOB_ID" in context.host.env:
         return []
     return [index for index, gpu in enumerate(gpus) if not (gpu.lost or gpu.mig or gpu.compute_mode == "prohibited")]
 
 
 def _run_on(chosen: tuple[int, ...], context: Context) -> Change:
-    gpus, listed = need(context.host.gpus, "gpus"), ",".join(map(str, chosen))
+    gpus = need(context.host.gpus, "gpus")
+    listed = ",".join(map(str, chosen))
     env = {"CUDA_VISIBLE_DEVICES": listed}
     if len({gpu.name for gpu in gpus}) > 1:
         env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # CUDA would otherwise number the fastest card first.
@@ -65,7 +68,8 @@ def _run_on(chosen: tuple[int, ...], context: Context) -> Change:
 @derived
 def best_set(context: Context) -> tuple[int, ...] | None:
     """None where there is no better one."""
-    used, usable = devices.used_indices(context), _choosable(context)
+    used = devices.used_indices(context)
+    usable = _choosable(context)
     if not used or len(usable) <= len(used):
         return None
     width = len(links.groups(context)[0])

@@ -120,7 +120,8 @@ def parse_yaml(text: str, name: str) -> list[Any]:
 
 
 def _within_depth(root: Any, name: str, max_nodes: int = sys.maxsize) -> Any:
-    level, nodes = [root] if isinstance(root, dict | list) else [], 0
+    level = [root] if isinstance(root, dict | list) else []
+    nodes = 0
     for _ in range(MAX_DEPTH):
         nodes += sum(map(len, level))
         if nodes > max_nodes:

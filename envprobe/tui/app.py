@@ -61,7 +61,8 @@ class EnvprobeApp(App[None]):
         for theme in themes.themes():
             self.register_theme(theme)
         self.theme = themes.first_theme()
-        self.ansi_theme_dark, self.ansi_theme_light = themes.palette(themes.DARK), themes.palette(themes.LIGHT)
+        self.ansi_theme_dark = themes.palette(themes.DARK)
+        self.ansi_theme_light = themes.palette(themes.LIGHT)
         self.animation_level = "none"
 
     @property

@@ -27,7 +27,8 @@ class Hanging:
     gap: int
 
     def __init__(self, rows: Iterable[tuple[Text, RenderableType]], gap: int = 1) -> None:
-        self.rows, self.gap = tuple(rows), gap
+        self.rows = tuple(rows)
+        self.gap = gap
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
         margin = max((label.cell_len for label, _ in self.rows), default=0) + self.gap

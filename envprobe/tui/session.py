@@ -91,7 +91,8 @@ class Session:
         self.probe()
 
     def update(self) -> None:
-        found, assumed = self.bench.host, self.scenario.assumed
+        found = self.bench.host
+        assumed = self.scenario.assumed
         if found is not None and (found is not self._basis[0] or assumed != self._basis[1]):
             try:
                 self.host = self.bench.host_under(self.scenario)

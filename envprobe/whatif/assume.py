@@ -45,7 +45,8 @@ def assume(host: Host, assumptions: Mapping[str, str]) -> Host:
     if not assumptions:
         return host
     new = {_canonical(path): text for path, text in assumptions.items()}
-    before, assumed = host, {**host.assumed, **new}
+    before = host
+    assumed = {**host.assumed, **new}
     host = replace(_with_facts(host, new), assumed=assumed)
     packages = [path.partition(".")[2] for path in new if path.startswith("packages.")]
     if packages:

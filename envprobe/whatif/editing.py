@@ -42,7 +42,8 @@ def _with_variable(launch: Launch, name: str, value: str | Absent, inherited: bo
             return _spliced(launch, index, index + 1, (f"{option}{name}={value}",))
         if option is not None:
             start = index - 1 if index and launch.words[index - 1] in ("-e", "--env") else index
-            launch, from_elsewhere = _spliced(launch, start, index + 1, ()), inherited
+            launch = _spliced(launch, start, index + 1, ())
+            from_elsewhere = inherited
             break
     if value is not False:
         at = options_at or 0

@@ -13,7 +13,8 @@ from envprobe.support.versions import base_version, tagged_cuda
 
 def after_installing(host: Host, changed: list[str], pinned: Container[str]) -> Host:
     """The host once these packages, whose new versions it already lists, have brought their requirements."""
-    packages, queue = dict(host.packages), list(changed)
+    packages = dict(host.packages)
+    queue = list(changed)
     for name in queue:
         if name == "torch":
             _forget_cuda_wheels(packages, queue, pinned)
@@ -38,13 +39,15 @@ def _forget_cuda_wheels(packages: Packages, changed: list[str], pinned: Containe
 
 
 def _with_torch(host: Host, version: str | Absent | None) -> Host:
-    torch, nccl = Torch(version), Library()
+    torch = Torch(version)
+    nccl = Library()
     if version and "+cpu" in version:
         torch = Torch(version, cuda=False, hip=False)
     elif version and "+rocm" in version:
         torch = Torch(version, cuda=False, hip=version.partition("+rocm")[2])
     elif version:
-        release, cuda = releases.release("torch", str(base_version(version))), tagged_cuda(version)
+        release = releases.release("torch", str(base_version(version)))
+        cuda = tagged_cuda(version)
         if release is not None and cuda in (None, release.build("cuda")):
             targets = release.build("architectures")
             torch = Torch(version, release.build("cuda"), False, targets and tuple(targets), release.build("cxx11_abi"))

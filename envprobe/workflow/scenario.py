@@ -71,10 +71,13 @@ class History:
             return
         if run is None or run is not self._run:
             self._earlier.append(self.scenario)
-        self.scenario, self._run, self._undone = scenario, run, []
+        self.scenario = scenario
+        self._run = run
+        self._undone = []
 
     def select(self, index: int) -> None:
-        self.scenario, self._run = replace(self.scenario, selected=index), None
+        self.scenario = replace(self.scenario, selected=index)
+        self._run = None
 
     def undo(self) -> bool:
         return self._move(self._earlier, self._undone)
@@ -86,5 +89,6 @@ class History:
         if not source:
             return False
         target.append(self.scenario)
-        self.scenario, self._run = source.pop(), None
+        self.scenario = source.pop()
+        self._run = None
         return True

@@ -61,7 +61,8 @@ def judge(situation: Situation, *, fixes: bool = True) -> Verdicts:
 def with_waivers(report: Report, waivers: Sequence[Waiver]) -> Report:
     if not waivers:
         return report
-    name, today = report.launch.name if report.launch else None, datetime.date.today()
+    name = report.launch.name if report.launch else None
+    today = datetime.date.today()
     findings = []
     for finding in report.findings:
         waiver = next((waiver for waiver in waivers if waiver.covers(finding.rule, name, today)), None)

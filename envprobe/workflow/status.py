@@ -8,7 +8,8 @@ FINE, WARNINGS, ERRORS, NO_ANSWER = range(4)
 
 
 def exit_status(reports: Iterable[Report], fail_on: str, scope: str) -> int:
-    severities, unknown = set(), False
+    severities = set()
+    unknown = False
     for report in reports:
         severities |= {f.severity for f in report.findings if not f.waived and scope in ("all", f.scope)}
         unknown |= report.verdict == "unknown" if scope == "all" else "gpus" in report.essentials_missing

@@ -69,7 +69,8 @@ class Workbench:
             self.matrix = with_installed_tables(self.matrix, host)
             self._running.cache_clear()
             self._read.cache_clear()
-            self.host, self._probed_interpreters = host, {launch.interpreter for launch in launches}
+            self.host = host
+            self._probed_interpreters = {launch.interpreter for launch in launches}
 
     def forget_models(self) -> None:
         self._model_cache = ModelCache(self.inputs)
@@ -117,7 +118,8 @@ class Workbench:
     def _launch_of(self, draft: Draft) -> Launch | None:
         if draft.is_blank:
             return None
-        local, text = self.inputs.local, draft.text.strip()
+        local = self.inputs.local
+        text = draft.text.strip()
         launch = rewritten(draft.original, text, local=local) if draft.original else launch_from_text(text, local=local)
         if self.inputs.python is not None:
             launch = replace(launch, interpreter=None, knows_interpreter=True)

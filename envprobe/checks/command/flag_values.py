@@ -100,7 +100,8 @@ def unregistered(context: Context) -> Result | None:
     parsed, grammar = reading.parsed(context), reading.grammar(context)
     given = [each for each in context.spec.names if grammar.key(each.flag) in parsed.values]
     for entry in applicable(context, given):
-        flag, name = grammar.flag(entry.flag), flags.value(context, entry.flag)
+        flag = grammar.flag(entry.flag)
+        name = flags.value(context, entry.flag)
         if flag is None or flag.choices is not None or not isinstance(name, str) or name in ("", "auto"):
             continue
         offered = context.release_table(entry.table)
@@ -136,7 +137,8 @@ def _meant(context: Context, name: str, names: list[str], is_real: bool) -> str 
 
 
 def out_of_range(context: Context) -> Result | None:
-    parsed, limits = exactly_parsed(context), context.spec.limits
+    parsed = exactly_parsed(context)
+    limits = context.spec.limits
     for use in {use.key: use for use in parsed.uses}.values():
         value: Any = parsed.values.get(use.key)
         if use.flag is None or type(value) not in (int, float) or str(value) in use.flag.also:
@@ -154,7 +156,8 @@ def out_of_range(context: Context) -> Result | None:
 
 
 def quantization_mismatch(context: Context) -> Result | None:
-    asked, readers = settings.quantization_flag(context), context.spec.quantization_readers
+    asked = settings.quantization_flag(context)
+    readers = context.spec.quantization_readers
     if not asked or not any(asked in names for names in (*readers.values(), context.spec.other_quantizations)):
         return None
     stored = model.quantization(context)

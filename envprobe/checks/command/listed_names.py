@@ -48,7 +48,8 @@ def _offered(context: Context, entry: ListedNames) -> list[str]:
 
 def _is_stranger(context: Context, entry: ListedNames) -> bool:
     """Case is ignored, since some of these names are folded before they are looked up."""
-    flag, name = reading.grammar(context).flag(entry.flag), _name(context, entry)
+    flag = reading.grammar(context).flag(entry.flag)
+    name = _name(context, entry)
     if flag is None or flag.choices is not None or not name or not isinstance(name, str):
         return False
     is_free = entry.free and re.search(entry.free, name.lower())

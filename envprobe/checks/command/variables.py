@@ -43,7 +43,8 @@ def ignored(context: Context) -> Result | None:
 
 
 def _replaced(context: Context, name: str) -> Change:
-    flag, value = context.spec.variables.successors.get(name), context.variable(name)
+    flag = context.spec.variables.successors.get(name)
+    value = context.variable(name)
     if flag and value and flags.declared(context, flag) and not flags.given(context, flag):
         return Change(f"Give {flag} in place of {name}", {flag: value}, {name: False})
     return _unset(name)
@@ -75,7 +76,8 @@ def refused(context: Context) -> Result | None:
 
 def withdrawn(context: Context) -> Result | None:
     """Like `refused`, for an engine whose variables are not mined."""
-    known, seen = context.spec.variables, {**context.host.env, **context.launch.env}
+    known = context.spec.variables
+    seen = {**context.host.env, **context.launch.env}
     names = [name for name in (*known.renamed, *known.dropped) if seen.get(name, False) is not False]
     if not names:
         return None

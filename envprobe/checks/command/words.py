@@ -22,7 +22,8 @@ def stray_words(context: Context) -> Result | None:
 
 
 def _strays(context: Context, parsed: Parsed) -> list[Word]:
-    habits, words = reading.grammar(context).habits, list(parsed.positionals)
+    habits = reading.grammar(context).habits
+    words = list(parsed.positionals)
     model_is_flag = any(use.typed == "--model" and not use.file for use in parsed.uses)
     if "positional-model" in habits and not (model_is_flag and "model-flag-moves" in habits):
         allowed = [word for word in words if word.source == 0 or "positional-first" not in habits]
@@ -41,7 +42,8 @@ def _follows_unknown(parsed: Parsed, word: Word) -> bool:
 
 
 def _without(context: Context, parsed: Parsed, word: Word) -> Change | None:
-    text, grammar = word.text, reading.grammar(context)
+    text = word.text
+    grammar = reading.grammar(context)
     before = next(
         (use for use in parsed.uses if isinstance(word.source, int) and use.words[-1].source == word.source - 1), None
     )
@@ -62,8 +64,10 @@ def _without(context: Context, parsed: Parsed, word: Word) -> Change | None:
 
 
 def repeated(context: Context) -> Result | None:
-    sentences, changes = [], []
-    parsed, accumulating = reading.parsed(context), context.spec.syntax.accumulating
+    sentences = []
+    changes = []
+    parsed = reading.parsed(context)
+    accumulating = context.spec.syntax.accumulating
     for key in parsed.values:
         uses = [use for use in parsed.uses_of(key) if not use.file and not use.path and use.flag]
         if len(uses) > 1 and key not in accumulating:

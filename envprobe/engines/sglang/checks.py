@@ -21,7 +21,8 @@ def unbalanced(context: Context) -> Result | None:
     free = [room_on(gpu, context).free for gpu in devices.used(context)]
     if len(free) < 2:
         return None
-    least, most = min(free, key=lambda span: span.likely), max(free, key=lambda span: span.likely)
+    least = min(free, key=lambda span: span.likely)
+    most = max(free, key=lambda span: span.likely)
     if least.likely >= most.likely * defaults().balance:
         return None
 

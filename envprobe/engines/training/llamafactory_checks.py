@@ -132,7 +132,8 @@ def _unmet(context: Context, requirements: Iterable[Requirement]) -> Result | No
 
 
 def _installation(context: Context, requirement: Requirement) -> Change:
-    package, wanted = requirement["package"], requirement.get("range", "")
+    package = requirement["package"]
+    wanted = requirement.get("range", "")
     bounds = [clause.version for sign in (">=", "<=") for clause in parse_range(wanted)[0] if clause.operator == sign]
     usual = data().usual_versions.get(package)
     candidates = (
@@ -145,7 +146,8 @@ def _installation(context: Context, requirement: Requirement) -> Change:
 
 
 def unused_keys(context: Context) -> Result | None:
-    known, uses = data().keys, {use.key: use for use in reading.parsed(context).uses}.values()
+    known = data().keys
+    uses = {use.key: use for use in reading.parsed(context).uses}.values()
     if not uses or (is_enabled(context, "ALLOW_EXTRA_ARGS") and context.version_in(known.extra_allowed_in)):
         return None
     own = context.release_table("arguments")
@@ -203,7 +205,8 @@ def unknown_template(context: Context) -> Result | None:
     name = flags.value(context, "template")
     if not isinstance(name, str) or name in (templates := context.release_table("templates")):
         return None
-    elsewhere, near = whereabouts(context, "templates", name), nearest(name, templates)
+    elsewhere = whereabouts(context, "templates", name)
+    near = nearest(name, templates)
     changes = [Change(f"Use the template {near}", {"template": near})] if near and not elsewhere else []
     # People register templates of their own in an editable install, under names that no release has.
 

@@ -88,7 +88,8 @@ class Profile(Struct, frozen=True):
         return self.tokens if chunked else max(length, self.tokens)
 
     def peak(self, length: int, last_stage: bool) -> Span:
-        tokens, chunk = self.batch_tokens(length), figures().overhead.expert_chunk_tokens
+        tokens = self.batch_tokens(length)
+        chunk = figures().overhead.expert_chunk_tokens
         peak = exactly(tokens * self.token_bytes).at_least(self.encoder)
         peak = peak.at_least(self.sampler) if last_stage else peak
         return peak.plus(exactly(min(tokens, chunk) * self.expert_token_bytes))
@@ -144,12 +145,14 @@ def profile(context: Context) -> Profile:
     text = model.text_config(context)
     on_v1 = v1(context)
     tokens, sequences = _batch(context)
-    hidden, tp = _size(text, "hidden_size"), settings.tp(context)
+    hidden = _size(text, "hidden_size")
+    tp = settings.tp(context)
     value_bytes = 4 if model.dtype(context) == "float32" else 2
     routed = _size(
         text, "num_experts_per_tok", "num_experts_per_token", "top_k_experts", "moe_topk", "experts_per_token"
     )
-    width, expert_width = _size(text, "intermediate_size"), _size(text, "moe_intermediate_size", "intermediate_size")
+    width = _size(text, "intermediate_size")
+    expert_width = _size(text, "moe_intermediate_size", "intermediate_size")
     expert_share = expert_width if settings.ep(context) > 1 else expert_width / tp
     chunking = flags.value(context, "--enable-chunked-prefill")
     graphs = (data.graphs_base + data.graphs_per_layer * _size(text, "num_hidden_layers")) * GIB
@@ -176,7 +179,8 @@ def _size(config: dict[str, Any], *keys: str) -> int:
 
 def _batch(context: Context) -> tuple[int, int]:
     """The tokens and the sequences of one step."""
-    tokens, sequences = figures().v0_chunk_tokens, _V0_SEQUENCES
+    tokens = figures().v0_chunk_tokens
+    sequences = _V0_SEQUENCES
     if v1(context):
         default = _batch_default(context)
         tokens, sequences = default.tokens, default.sequences

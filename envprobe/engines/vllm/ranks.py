@@ -29,7 +29,8 @@ def processes(context: Context) -> NodeRanks:
     if ranks > 1 and not _fit_here(context, ranks) and uses_ray_cluster(context):
         here = len(selection(context).indices)
         if 0 < here < ranks and context.host.gpus_complete:
-            ranks, nodes = here, per_node(replica * dp, here)
+            ranks = here
+            nodes = per_node(replica * dp, here)
     places = _device_ids(context)
     return NodeRanks(ranks, nodes, places[:ranks] if len(places) >= ranks else ())
 

@@ -40,5 +40,6 @@ def method(context: Context) -> str | Absent:
 def target_listed(context: Context) -> bool:
     """Whether the release lists the model as one whose inner hidden states a drafter can read."""
     require_vllm(context)
-    words, kind = context.spec.behaviours["shows-hidden-states"], model.text_type(context)
+    words = context.spec.behaviours["shows-hidden-states"]
+    kind = model.text_type(context)
     return isinstance(words, dict) and any(word in kind and context.version_in(words[word]) for word in words)

@@ -33,7 +33,8 @@ def _blocks(context: Context) -> _Blocks:
     if not states or rank.policy.warm_up is None or rank.spare(length).high < 0:
         raise NotApplicable
     # A block is one state for each layer of a group, and a group is as large as the rarest kind of layer.
-    block, cache = states[0].state_bytes * min(cache.layers for cache in rank.caches or ()), rank.kv_cache(length)
+    block = states[0].state_bytes * min(cache.layers for cache in rank.caches or ())
+    cache = rank.kv_cache(length)
     held = Span(cache.low / block / _SLACK, max(cache.likely / block, 0), cache.high / block * _SLACK)
     return _Blocks(block, held, rank.policy.warm_up.sequences)
 
@@ -57,7 +58,8 @@ def fewer_than_sequences(context: Context) -> Result | None:
 def fewer_than_largest_graph(context: Context) -> Result | None:
     if not layers.hybrid(context):
         return None
-    blocks, largest = _blocks(context), flags.value(context, "--max-cudagraph-capture-size") or _LARGEST_GRAPH
+    blocks = _blocks(context)
+    largest = flags.value(context, "--max-cudagraph-capture-size") or _LARGEST_GRAPH
     if not isinstance(largest, int):
         raise NotApplicable
     # Graphs are captured at multiples of 8.

@@ -36,7 +36,8 @@ def _interpolated(text: str, project: Setting) -> str:
     """Not the shell's expansion: here `$(…)`, backslashes and quotes are plain text."""
 
     def expanded(match: re.Match[str]) -> str:
-        name, operator = match[1] or match[2], match[3] or ""
+        name = match[1] or match[2]
+        operator = match[3] or ""
         if name is None:
             return "$"
         value = project.env[name] or "" if name in project.env else project.variable(name)

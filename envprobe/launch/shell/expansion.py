@@ -55,12 +55,14 @@ def _pieces(source: str, shell: Shell, *, quoted: bool, splits: bool) -> Pieces:
         at = 1
         yield str(shell.value("HOME") or reference("HOME"))
     while at < len(source):
-        character, end = source[at], at + 1
+        character = source[at]
+        end = at + 1
         if literal := _LITERAL.match(source, at):
             end = literal.end()
             yield from _split(literal[0]) if splits and not quoted else [literal[0]]
         elif character == "\\":
-            escaped, end = source[end : end + 1], end + 1
+            escaped = source[end : end + 1]
+            end = end + 1
             if escaped != "\n":
                 yield escaped if not quoted or escaped in '$`"\\' else f"\\{escaped}"
         elif not quoted and source.startswith(("'", '"', "$'"), at):

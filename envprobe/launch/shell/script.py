@@ -74,16 +74,20 @@ class _Walk:
         self.called.add(name)
         body, place = self.functions[name]
         before = shell.arguments, shell.has_left, shell.shadowed
-        shell.arguments, shell.shadowed = arguments, {}
+        shell.arguments = arguments
+        shell.shadowed = {}
         self._nested([body], shell, place)
         shell.drop_locals()
         shell.arguments, shell.has_left, shell.shadowed = before
 
     def _nested(self, nodes: list[Node], shell: Shell, place: Place) -> None:
         if self.depth < MAX_CALL_DEPTH:
-            outer, self.place, self.depth = self.place, place, self.depth + 1
+            outer = self.place
+            self.place = place
+            self.depth = self.depth + 1
             self.block(nodes, shell)
-            self.place, self.depth = outer, self.depth - 1
+            self.place = outer
+            self.depth = self.depth - 1
 
     def _node(self, node: Node, shell: Shell) -> bool | None:
         if next(self.steps) > MAX_STEPS or len(shell.values) + len(shell.setting.env) > MAX_VARIABLES:
@@ -111,7 +115,8 @@ class _Walk:
         return None
 
     def _for(self, variable: str, values: list[str], body: list[Node], shell: Shell) -> None:
-        breaks, before = self.breaks, shell.copy()
+        breaks = self.breaks
+        before = shell.copy()
         for value in values:
             shell.assign(variable, value if _is_one_value(value) else reference(variable))
             self._node(Group(body), shell)
@@ -168,7 +173,8 @@ class _Walk:
         return None
 
     def _run(self, prefixes: list[str], words: list[str], command: Simple, shell: Shell) -> bool | None:
-        program, origin = words[0], self.place.at(command.line)
+        program = words[0]
+        origin = self.place.at(command.line)
         if program == "!" and words[1:]:
             outcome = self._run(prefixes, words[1:], command, shell)
             return None if outcome is None else not outcome

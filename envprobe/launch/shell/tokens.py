@@ -35,7 +35,8 @@ def tokenize(text: str) -> list[Token]:
     awaiting_documents: list[tuple[Token, bool]] = []
     at, counted_to, line = 0, 0, 1
     while (at := _after(_BLANK, text, at)) < len(text):
-        line, counted_to = line + text.count("\n", counted_to, at), at
+        line = line + text.count("\n", counted_to, at)
+        counted_to = at
         operator = None if text.startswith("((", at) or PLACEHOLDER.match(text, at) else _OPERATOR.match(text, at)
         end = operator.end() if operator else _word_end(text, at)
         token = Token(text[at:end], line, bool(operator))
@@ -55,7 +56,8 @@ def closing(text: str, at: int) -> int:
     opened = _OPENER.match(text, at)
     if opened is None:
         return at + 1
-    opener, index = opened[0], opened.end()
+    opener = opened[0]
+    index = opened.end()
     while index < len(text):
         character = text[index]
         if character == _CLOSERS[opener]:
@@ -112,10 +114,12 @@ def _takes_brackets(before: str) -> bool:
 
 
 def _read_document(text: str, at: int, delimiter: Token, strips_tabs: bool) -> int:
-    last_line, lines = re.sub(r"['\"\\]", "", delimiter.text), []
+    last_line = re.sub(r"['\"\\]", "", delimiter.text)
+    lines = []
     while at < len(text):
         end = text.find("\n", at) + 1 or len(text)
-        line, at = text[at:end].lstrip("\t") if strips_tabs else text[at:end], end
+        line = text[at:end].lstrip("\t") if strips_tabs else text[at:end]
+        at = end
         if line.strip() == last_line:
             break
         lines.append(line)

@@ -90,7 +90,9 @@ class Shell(Struct):
         )
         names = {name: None for outcome in outcomes for name in outcome.values if name not in env}
         self.values = {name: _common(name, [outcome.values.get(name) for outcome in outcomes]) for name in names}
-        self.exported, self.exports_all, self.arguments = first.exported, first.exports_all, first.arguments
+        self.exported = first.exported
+        self.exports_all = first.exports_all
+        self.arguments = first.arguments
 
 
 _SET_BY_ACTIVATION = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX")

@@ -66,9 +66,11 @@ def _inferred_keywords(field: Field, argument: Table) -> Table:
         given = {"nargs": "*", **given}
     elif kind == "literal":
         options = literal_options(hint)
-        given, kind = {"choices": options, **given}, type(options[0]).__name__
+        given = {"choices": options, **given}
+        kind = type(options[0]).__name__
     elif kind == "list" and isinstance(hint, Applied) and "type_parser" not in argument:
-        given, kind = {"nargs": "+", **given}, name_of(hint.arguments[0])
+        given = {"nargs": "+", **given}
+        kind = name_of(hint.arguments[0])
     return {"type": argument.get("type_parser", External(kind if kind in ("int", "float") else "str")), **given}
 
 

@@ -63,7 +63,8 @@ def over_pcie(context: Context) -> bool:
 @derived
 def p2p(context: Context) -> bool:
     """Whether every two of the launch's GPUs claim peer access."""
-    topology, used = context.host.topology, devices.used_indices(context)
+    topology = context.host.topology
+    used = devices.used_indices(context)
     rows = topology.p2p_pairs
     if rows is None or any(len(row) != len(rows) for row in rows) or max(used, default=0) >= len(rows):
         return need(topology.p2p, "topology.p2p")

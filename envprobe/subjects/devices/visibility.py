@@ -59,7 +59,8 @@ def entries_of(text: str) -> list[str]:
 
 def granted(context: Context, gpus: Sequence[Gpu]) -> tuple[int, ...]:
     """What a container or a scheduler hands over. CUDA numbers these from 0."""
-    indices, launch = tuple(range(len(gpus))), context.launch_or_none
+    indices = tuple(range(len(gpus)))
+    launch = context.launch_or_none
     if launch is None:
         return indices
     grant = need(launch.container.gpus, "launch.container.gpus") if launch.container else "all"
@@ -80,11 +81,13 @@ def _filtered(context: Context, offered: tuple[int, ...], variable: str, text: s
         number = re.match(r"\+?[0-9]{1,9}", entry)
         fault: Fault
         if by_uuid and entry.startswith(entries[0][:4]):
-            index, fault = _by_uuid(gpus, entry), "unknown-uuid"
+            index = _by_uuid(gpus, entry)
+            fault = "unknown-uuid"
         elif by_uuid or number is None:
             index, fault = None, "malformed"
         elif int(number[0]) < len(offered):
-            index, fault = offered[int(number[0])], "out-of-range"
+            index = offered[int(number[0])]
+            fault = "out-of-range"
         elif context.host.gpus_complete:
             index, fault = None, "out-of-range"
         else:

@@ -33,7 +33,8 @@ class Rank(NamedTuple):
     measured: Measurement | None
 
     def budget(self, length: int) -> Span:
-        mode, room = self.share.mode, self.room
+        mode = self.share.mode
+        room = self.room
         share = (room.free if mode == "of-free" else room.total).times(self.share.fraction)
         if mode == "charged":
             return share.minus(exactly(room.others))
@@ -91,8 +92,10 @@ def ranks_by_gpu(context: Context) -> dict[int, Rank]:
     distinct: dict[tuple[Room, int], Rank] = {}
     by_gpu = {}
     for place, (index, gpu) in enumerate(zip(devices.used_indices(context), devices.used(context), strict=True)):
-        room, stage = room_on(gpu, context), place // settings.tp(context) % len(weights)
-        caches, is_last = stage_caches(context, stage), stage == len(weights) - 1
+        room = room_on(gpu, context)
+        stage = place // settings.tp(context) % len(weights)
+        caches = stage_caches(context, stage)
+        is_last = stage == len(weights) - 1
         rank = Rank(index, room, weights[stage], caches, is_last, share, policy, measurement(context))
         by_gpu[index] = distinct.setdefault((room, stage), rank)
     return by_gpu
@@ -117,7 +120,8 @@ def longest_context(context: Context, limit: int, *, safely: bool) -> int:
 
     if fits(limit):
         return limit
-    low, high = 0, limit // _LENGTH_STEP
+    low = 0
+    high = limit // _LENGTH_STEP
     while low < high:
         middle = (low + high + 1) // 2
         low, high = (middle, high) if fits(middle * _LENGTH_STEP) else (low, middle - 1)

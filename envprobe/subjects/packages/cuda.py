@@ -25,7 +25,8 @@ def engine_build(context: Context) -> str | Absent:
     """The CUDA that built the engine's own kernels."""
     if not context.behaves("has-cuda-kernels") or context.release_match is None:
         return False
-    build, torch = wheels.cuda(context, context.spec.package), context.host.torch.cuda
+    build = wheels.cuda(context, context.spec.package)
+    torch = context.host.torch.cuda
     if build and torch and tag_may_be_hidden(context, context.spec.package):
         # An image is built for one CUDA throughout, and says which.
         image = context.variable("CUDA_VERSION") or ""
@@ -91,7 +92,8 @@ def floor(context: Context, build: str) -> str | Absent:
 @derived
 def behind(context: Context, build: str) -> bool:
     """Whether the driver is of an older branch than that CUDA, so that it cannot compile its PTX."""
-    shipped, found = build and hardware.shipped_driver(build), driver(context)
+    shipped = build and hardware.shipped_driver(build)
+    found = driver(context)
     return bool(shipped and found) and wheels.numbers(str(found))[0] < wheels.numbers(str(shipped))[0]
 
 

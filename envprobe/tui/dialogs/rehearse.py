@@ -45,7 +45,8 @@ class RehearseDialog(Dialog):
     def __init__(self, session: Session, case: Case, judged: Judged) -> None:
         super().__init__()
         self._session, self._case, self._judged = session, case, judged
-        self._draft, self._began = session.scenario.draft, time.monotonic()
+        self._draft = session.scenario.draft
+        self._began = time.monotonic()
         self._rehearsals = Rehearsals(session.bench.inputs, Limits(), self._ask, self._note)
         # The rehearsal's thread sets these, and the screen reads them.
         self._progress = Progress(case.launch, False, STAGING)
@@ -69,7 +70,8 @@ class RehearseDialog(Dialog):
 
     def action_answer(self, consents: bool) -> None:
         if self._is_asking:
-            self._is_asking, self._consents = False, consents
+            self._is_asking = False
+            self._consents = consents
             self._answered.set()
 
     async def _finish(self) -> None:
@@ -101,7 +103,8 @@ class RehearseDialog(Dialog):
         return self._consents
 
     def _draw(self) -> None:
-        progress, stages = self._progress, [STAGING, *rehearsing_table().stages]
+        progress = self._progress
+        stages = [STAGING, *rehearsing_table().stages]
         subject = "A fix" if progress.is_fix else "The launch"
         head = plain(f"{subject}, on pretended GPUs: {time.monotonic() - self._began:.0f} s", "bold")
         now = stages.index(progress.stage) if progress.stage in stages else 0

@@ -43,7 +43,9 @@ class SaveDialog(Dialog):
     @on(Field.Changed)
     def _note(self) -> None:
         name, path = self._typed()
-        config, launch, notes = self._session.bench.config, self._launch, []
+        config = self._session.bench.config
+        launch = self._launch
+        notes = []
         if path == config.path and any(other.name == name for other in config.launches):
             notes.append(f"This replaces the command of {name}. The file's comments are kept.")
         elif path != config.path and os.path.isfile(path):

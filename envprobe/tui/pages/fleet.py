@@ -56,7 +56,8 @@ class FleetPage(Page):
         return self.query_one(f"#{name}", Listing)
 
     def on_mount(self) -> None:
-        report, groups = self._report, self._listing("groups")
+        report = self._report
+        groups = self._listing("groups")
         self._hosts = {host.name: host for host in report.hosts}
         groups.show([_group_row(number, group) for number, group in enumerate(report.groups, 1)])
         groups.border_subtitle = fleet_headline(report)
@@ -76,7 +77,8 @@ class FleetPage(Page):
         self.session.visit(self._group.hosts[self._listing("hosts").highlighted or 0])
 
     def draw(self) -> None:
-        self._findings, rows = [], []
+        self._findings = []
+        rows = []
         for index, draft in enumerate(self.session.scenario.drafts):
             judged = self.session.latest(draft)
             report = judged.report if judged else None
@@ -92,7 +94,8 @@ class FleetPage(Page):
 
     @on(Listing.OptionHighlighted, "#host-findings")
     def _show_finding(self) -> None:
-        at, panel = self._listing("host-findings").highlighted, self.query_one(FindingPanel)
+        at = self._listing("host-findings").highlighted
+        panel = self.query_one(FindingPanel)
         if at is None:
             panel.show(None, Judged())
             return

@@ -58,7 +58,8 @@ class GridPage(Page):
         self._explain()
 
     def _lay_out(self, judged: Judged) -> None:
-        evaluation, launch = judged.evaluation, judged.report.launch if judged.report else None
+        evaluation = judged.evaluation
+        launch = judged.report.launch if judged.report else None
         for grid, axis in zip(self._grids, _AXES.values(), strict=True):
             if evaluation is None or launch is None:
                 grid.rows = []

@@ -48,12 +48,14 @@ class HostPage(SearchPage):
             self.session.probe()
 
     def draw(self) -> None:
-        host, judged = self.session.host, self.session.latest(self.session.scenario.draft)
+        host = self.session.host
+        judged = self.session.latest(self.session.scenario.draft)
         launch = judged.report.launch if judged and judged.report else None
         topology = TopologyMap(host, (launch and launch.gpus) or ()) if host and host.gpus else None
         self.query_one("#topology", Panel).show(topology)
         if host is not None and host is not self._host:
-            self._host, self._facts = host, fact_rows(host)
+            self._host = host
+            self._facts = fact_rows(host)
             self._search()
 
     @on(Field.Changed)
@@ -68,7 +70,8 @@ class HostPage(SearchPage):
     @on(Listing.OptionHighlighted)
     def _spell_out(self) -> None:
         """A value that the list has to cut short."""
-        fact, room = self._highlighted(), self.app.size.width - max((len(it.path) for it in self._shown), default=0)
+        fact = self._highlighted()
+        room = self.app.size.width - max((len(it.path) for it in self._shown), default=0)
         self.query_one("#fact", Panel).show(plain(fact.text) if fact and len(fact.text) + 8 > room else None)
 
     def _highlighted(self) -> FactRow | None:

@@ -30,7 +30,8 @@ class LaunchPage(Page):
     ]
 
     def action_fix(self) -> None:
-        judged, fix = self.session.current, self.query_one(FindingPanel).fix
+        judged = self.session.current
+        fix = self.query_one(FindingPanel).fix
         if judged is None or not judged.has_fixes:
             self.notify("Still looking for fixes.")
         elif fix is None or judged.report is None:
@@ -77,7 +78,8 @@ class LaunchPage(Page):
         from envprobe.tui.dialogs.rehearse import RehearseDialog
         from envprobe.workflow.rehearsing.case import Case
 
-        session, judged = self.session, self.session.current
+        session = self.session
+        judged = self.session.current
         if judged is None or session.host is None or judged.is_provisional:
             self.notify("Still reading the host and the model.")
         elif judged.launch is None or judged.evaluation is None:

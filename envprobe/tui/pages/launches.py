@@ -24,7 +24,8 @@ class LaunchesPage(LaunchPage):
         yield ReportView(stands_alone=True)
 
     def draw(self) -> None:
-        scenario, view = self.session.scenario, self.query_one(ReportView)
+        scenario = self.session.scenario
+        view = self.query_one(ReportView)
         is_empty = all(draft.is_blank and not draft.original for draft in scenario.drafts)
         self.query_one(Invitation).show(self.session.host, wanted=is_empty)
         launches = self.query_one("#launches", Listing)

@@ -47,7 +47,8 @@ class MatrixPage(SearchPage):
     def draw(self) -> None:
         judged = self.session.current
         if judged is not self._judged or not self._shown:
-            self._judged, evaluation = judged, judged.evaluation if judged else None
+            self._judged = judged
+            evaluation = judged.evaluation if judged else None
             self._statuses = (
                 {rule.id: rule_status(rule, evaluation) for rule in evaluation.matrix.rules} if evaluation else {}
             )
@@ -63,7 +64,9 @@ class MatrixPage(SearchPage):
 
     @on(Field.Changed)
     def _search(self) -> None:
-        field, listing, matrix = self.query_one(Field), self.query_one(Listing), self.session.bench.matrix
+        field = self.query_one(Field)
+        listing = self.query_one(Listing)
+        matrix = self.session.bench.matrix
         self._shown = [
             rule
             for rule in sorted(matrix.rules, key=self._order)

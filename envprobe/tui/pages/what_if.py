@@ -47,18 +47,22 @@ class WhatIfPage(LaunchPage):
         field.cursor_position = len(field.value)
 
     def draw(self) -> None:
-        draft, editor, field = self.session.scenario.draft, self.query_one(Editor), self.query_one(Field)
+        draft = self.session.scenario.draft
+        editor = self.query_one(Editor)
+        field = self.query_one(Field)
         if self.focused is not editor:
             editor.show(draft.text)
         original = draft.original
         editor.border_title = line((original.name or "Command") if original else "New launch")
         editor.border_subtitle = line(f"from {original.origin}" if original else "")
         if self.focused is not field:
-            field.display, field.border_subtitle = self.wide, ""
+            field.display = self.wide
+            field.border_subtitle = ""
             with field.prevent(Field.Changed):
                 field.value = self._assumed_text()
         self.query_one(Invitation).show(self.session.host, wanted=draft.is_blank)
-        judged, view = self.session.latest(draft), self.query_one(ReportView)
+        judged = self.session.latest(draft)
+        view = self.query_one(ReportView)
         if judged is not None:
             self.query_one("#verdict", Panel).show(self._verdict(judged))
             # While a quote is open, the last report that there was stays in sight.

@@ -52,7 +52,8 @@ class FindingPanel(VerticalGroup):
         fixes = self.query_one(OptionList)
         fixes.display = bool(finding.fixes)
         if (finding.fixes, command) != (self._fixes, self._command):
-            self._fixes, self._command = finding.fixes, command
+            self._fixes = finding.fixes
+            self._command = command
             texts = (_fix_text(fix, "Or" if at else "Fix", command) for at, fix in enumerate(finding.fixes))
             fixes.set_options(map(LaidOut, texts))
             fixes.highlighted = 0 if finding.fixes else None

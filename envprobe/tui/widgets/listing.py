@@ -31,7 +31,8 @@ class Listing(OptionList):
         wanted = (self.highlighted or 0) if highlighted is None else highlighted
         with self.prevent(OptionList.OptionHighlighted):
             if lines != self._rows:
-                self._rows, scrolled = lines, self.scroll_y
+                self._rows = lines
+                scrolled = self.scroll_y
                 self.set_options(lines)
                 self.scroll_y = scrolled
             self.highlighted = min(wanted, len(lines) - 1) if lines else None

@@ -22,7 +22,8 @@ class MemoryBars(Struct, frozen=True):
         if not self.by_gpu:
             yield plain(f"{size(self.fullest.weights_bytes)} of weights on each GPU")
             return
-        labels, totals = [f"GPU {one.gpu}" for one in self.by_gpu], list(map(_total, self.by_gpu))
+        labels = [f"GPU {one.gpu}" for one in self.by_gpu]
+        totals = list(map(_total, self.by_gpu))
         label_width, total_width = max(map(len, labels)), max(map(len, totals))
         width = max(options.max_width - label_width - total_width - 2, 10)
         for label, memory, total in zip(labels, self.by_gpu, totals, strict=True):

@@ -51,7 +51,10 @@ class OptionGrid(Widget, can_focus=True):
         self._judge: Judge | None = None
 
     def lay_out(self, rows: list[Option], columns: list[Option], judge: Judge) -> None:
-        self.rows, self.columns, self._judge, self.cells = rows, columns, judge, {}
+        self.rows = rows
+        self.columns = columns
+        self._judge = judge
+        self.cells = {}
         self.cursor = index_now(rows), index_now(columns)
         # An older release is seldom the way out, so the view begins just before the present one.
         self._corner = 0, max(self.cursor[1] - 2, 0)
@@ -69,7 +72,8 @@ class OptionGrid(Widget, can_focus=True):
             left += 1
         while left and len(self.columns) - 1 in self._columns_from(left - 1):
             left -= 1
-        self.cursor, self._corner = (row, column), (top, left)
+        self.cursor = (row, column)
+        self._corner = (top, left)
         rows, columns = self._in_sight()
         beyond = {"←": left, "→": len(self.columns) - columns.stop, "↑": top, "↓": len(self.rows) - rows.stop}
         notes = [f"{NOW} now", *(f"{arrow} {count} more" for arrow, count in beyond.items() if count)]
@@ -130,7 +134,8 @@ class OptionGrid(Widget, can_focus=True):
         return max(option_label(self.columns[column]).cell_len + 1, _NARROWEST) + 1
 
     def _columns_from(self, left: int) -> range:
-        end, room = left, self.size.width - self._margin
+        end = left
+        room = self.size.width - self._margin
         while end < len(self.columns) and (end == left or room >= self._width(end)):
             end, room = end + 1, room - self._width(end)
         return range(left, end)

@@ -32,7 +32,8 @@ class ReportView(ScrollableContainer):
 
     @property
     def finding(self) -> Finding | None:
-        report, index = self._judged.report, self.query_one(Listing).highlighted
+        report = self._judged.report
+        index = self.query_one(Listing).highlighted
         return report.findings[index] if report and index is not None else None
 
     def compose(self) -> ComposeResult:
@@ -53,7 +54,8 @@ class ReportView(ScrollableContainer):
     def show(self, draft: Draft, judged: Judged, *, wide: bool) -> None:
         if judged is self._judged and wide == self._was_wide:
             return
-        selected, report = self.finding, judged.report
+        selected = self.finding
+        report = judged.report
         self._judged, self._was_wide = judged, wide
         findings = report.findings if report else ()
         listing = self.query_one(Listing)
@@ -112,7 +114,8 @@ def _rehearsal(rehearsal: Rehearsal) -> RenderableType:
 
 
 def _gpus(judged: Judged) -> RenderableType | None:
-    launch, evaluation = judged.report.launch if judged.report else None, judged.evaluation
+    launch = judged.report.launch if judged.report else None
+    evaluation = judged.evaluation
     return TopologyMap(evaluation.host, launch.gpus or ()) if launch and evaluation and evaluation.host.gpus else None
 
 

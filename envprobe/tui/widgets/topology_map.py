@@ -19,7 +19,8 @@ _CHOSEN = "▶"
 
 class TopologyMap:
     def __init__(self, host: Host, chosen: Collection[int]) -> None:
-        self._gpus, self._chosen = host.gpus or (), chosen
+        self._gpus = host.gpus or ()
+        self._chosen = chosen
         self._links = host.topology.links or ()
         self._cards = network_cards(host)
         self._order = sorted(range(len(self._gpus)), key=lambda index: self._gpus[index].numa_node or 0)
@@ -53,7 +54,8 @@ class TopologyMap:
         yield from flowed(self._legend(), width)
 
     def _gpu_row(self, index: int, room: int) -> Text:
-        gpu, is_chosen = self._gpus[index], index in self._chosen
+        gpu = self._gpus[index]
+        is_chosen = index in self._chosen
         label = plain(f"{_CHOSEN} GPU{index}", "bold blue") if is_chosen else plain(f"  GPU{index}")
         row = self._row(label, self._links[index] if index < len(self._links) else (), is_chosen)
         notes = line(", ".join(gpu_notes(gpu)), "yellow")
@@ -73,7 +75,8 @@ class TopologyMap:
 
     def _cells(self, cells: list[Text]) -> Text:
         """With a gap between NUMA nodes."""
-        text, width = Text(), _CELL + (len(self._gpus) > 10)
+        text = Text()
+        width = _CELL + (len(self._gpus) > 10)
         for at, cell in enumerate(cells):
             if at and self._gpus[self._columns[at]].numa_node != self._gpus[self._columns[at - 1]].numa_node:
                 text.append("│ ", "dim")

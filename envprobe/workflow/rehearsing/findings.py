@@ -56,7 +56,8 @@ def refusal_finding(refusal: Refusal, stage: str | None, evaluation: Evaluation,
 
 def _diagnosis(refusal: Refusal, evaluation: Evaluation) -> Diagnosis | None:
     """An engine logs errors that it survives. Such a line counts only if its rule also predicts the failure."""
-    matrix, engine = evaluation.matrix, evaluation.launch.engine if evaluation.launch else None
+    matrix = evaluation.matrix
+    engine = evaluation.launch.engine if evaluation.launch else None
     own = diagnose(log_of(f"{final_traceback(refusal.log)}\n{refusal.words}".splitlines(), matrix.rules), evaluation)
     if predicted := next((one for one in own if one.confirmed), None):
         return predicted

@@ -24,7 +24,8 @@ _LENGTH_THAT_FITS = re.compile(r"(?:maximum model length is|can be stored in KV 
 
 def guesses(words: str, stage: str | None, start: Evaluation) -> Iterator[Fix]:
     """Likeliest first, and none that the rules know to fail. Only a rehearsal can verify one."""
-    context, known = start.neighbours[-1], rehearsing_table().stages.get(stage or "")
+    context = start.neighbours[-1]
+    known = rehearsing_table().stages.get(stage or "")
     kinds = {"split": _splits, "context": _shorter_context}
     makers = [kinds[kind] for kind in known.tries] if known else []
     # An engine that is short of memory names the flags that would help, and none that is at fault.
@@ -58,7 +59,8 @@ def _splits(words: str, context: Context) -> list[Iterable[Change]]:
 
 
 def _shorter_context(words: str, context: Context) -> list[Iterable[Change]]:
-    length, fits = model.context_length(context), _LENGTH_THAT_FITS.search(words)
+    length = model.context_length(context)
+    fits = _LENGTH_THAT_FITS.search(words)
     # The engine's own figure is for the rehearsal, which needs less memory than a launch.
     shorter = int(int(fits[1]) * 0.9 if fits else length / 4) // _LENGTH_STEP * _LENGTH_STEP
     if not _SHORTEST_CONTEXT <= shorter < length:

@@ -75,7 +75,8 @@ class Stager:
     def _stage(self, context: Context, env: Mapping[str, str], *, with_code: bool) -> tuple[Staging, bool]:
         launch = context.launch
         where = self._places(launch, env)
-        staging, has_code = Staging(launch.arguments, where.staged, {}), False
+        staging = Staging(launch.arguments, where.staged, {})
+        has_code = False
         for named in named_sources(context):
             named = named._replace(needs=replace(named.needs, code=with_code))
             try:
@@ -158,7 +159,8 @@ class Stager:
 
 def named_sources(context: Context) -> list[Named]:
     """The model, if the launch names one, and then the others."""
-    launch, inputs = context.launch, rehearsing_table().engines[context.launch.engine or ""]
+    launch = context.launch
+    inputs = rehearsing_table().engines[context.launch.engine or ""]
     load_format = _text(context, "--load-format")
     weights = Needs(weights=load_format != "dummy", load_format=load_format)
     others = [named for source in inputs.sources for named in _named_by(context, source, weights)]
@@ -215,7 +217,8 @@ def _is_on_hub(name: str, launch: Launch) -> bool:
 
 def _redirected(context: Context, staging: Staging) -> tuple[str, ...]:
     """The launch's arguments, naming the staged files."""
-    launch, edits = context.launch, {}
+    launch = context.launch
+    edits = {}
     if _text(context, "--download-dir"):
         edits["--download-dir"] = staging.cache
     moved = staging.folder if staging.folder and not staging.folder.startswith(f"{staging.cache}/") else None

@@ -33,7 +33,8 @@ def context_of(case: Case) -> Context:
 
 def prepare(context: Context, stager: Callable[[], Stager], *, local: bool) -> Prepared:
     """`stager` is asked for last, since it makes a scratch folder."""
-    launch, inputs = context.launch, rehearsing_table().engines[context.launch.engine or ""]
+    launch = context.launch
+    inputs = rehearsing_table().engines[context.launch.engine or ""]
     if assumed := [path for path in context.host.assumed if path.startswith(rehearsing_table().installed_facts)]:
         raise CannotRehearse(
             f"A rehearsal runs what is installed, so it cannot assume {assumed[0]}. "
