@@ -15,7 +15,7 @@ from envprobe.facts.launch import ADAPTER_CONFIG
 from envprobe.launch.named_files import NamedFiles, text_of
 from envprobe.launch.words import is_known, whole_number
 from envprobe.matrix.engine_spec import engine_spec
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.launches import commands_table
 
 
 class NamedInputs(Struct, frozen=True):
@@ -93,7 +93,7 @@ def read_inputs(engine: str, entry: str, words: Sequence[str], files: NamedFiles
         for adapter in listed.split(inputs.adapter_separator) if inputs.adapter_separator else [listed]:
             _look_for_adapter(adapter.strip(), files)
     address = files.setting.variable(inputs.address_variable) if inputs.address_variable else None
-    nodes = next(filter(None, map(arguments.text, table("commands")["node_flags"])), None)
+    nodes = next(filter(None, map(arguments.text, commands_table().node_flags)), None)
     return NamedInputs(
         model=arguments.model(),
         revision=arguments.text(inputs.revision),

@@ -16,7 +16,7 @@ from envprobe.launch.setting import Setting
 from envprobe.launch.slurm import valued_options, with_directives
 from envprobe.launch.words import NAME, reference
 from envprobe.launch.wrappers import unwrap
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.launches import commands_table
 
 MAX_DEPTH = 4
 
@@ -61,7 +61,7 @@ def as_meant(pasted: str) -> str:
 
 def shown_variables(setting: Setting, before: Setting | None = None) -> list[str]:
     """Words that give a command the variables which matter to it and which its file has set."""
-    shown = tuple(table("commands")["variables"]["shown"])
+    shown = commands_table().variables.shown
     changed = {
         name: value
         for name, value in setting.env.items()
@@ -84,7 +84,7 @@ def _follow(words: list[str], outer: Setting, frame: _Frame, document: str | Non
 
 
 def _inside(words: list[str], at: int, setting: Setting, frame: _Frame, document: str | None) -> list[Found]:
-    if os.path.basename(words[at]) in table("commands")["containers"]["programs"]:
+    if os.path.basename(words[at]) in commands_table().containers.programs:
         return [] if setting.container else _inside_container(words, at, setting, frame)
     head = [*frame.open_head, *words[:at]]
     inner = frame._replace(head=head, unwritten=0, open_head=head, depth=frame.depth + 1)
@@ -117,7 +117,7 @@ def _inside_container(words: list[str], at: int, setting: Setting, frame: _Frame
 def _script_run_by(words: list[str], document: str | None) -> tuple[str | None, str | None, list[str]]:
     """The text or the path of the shell script that a command runs, and the script's arguments."""
     program = os.path.basename(words[0])
-    if program in table("commands")["shells"]:
+    if program in commands_table().shells:
         options, at = leading_options(words, 1, valued=("-o", "-O", "--rcfile"))
         if at >= len(words):
             return document, None, []

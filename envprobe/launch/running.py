@@ -21,7 +21,7 @@ from envprobe.launch.restarts import port_of
 from envprobe.launch.setting import Setting
 from envprobe.launch.words import unknown_words
 from envprobe.matrix.engine_spec import engine_headings
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.launches import commands_table
 
 Fact = TypeVar("Fact")
 
@@ -67,9 +67,9 @@ def _engine_words(process: psutil.Process) -> list[str] | None:
 
 
 def _launch_of(process: psutil.Process, words: list[str]) -> Launch:
-    names = table("commands")["variables"]
+    names = commands_table().variables
     environ = _attempt(process.environ) or {}
-    env = {name: value for name, value in environ.items() if name.startswith((*names["shown"], *names["kept"]))}
+    env = {name: value for name, value in environ.items() if name.startswith((*names.shown, *names.kept))}
     directory = _attempt(process.cwd)
     setting = Setting(
         local=True,

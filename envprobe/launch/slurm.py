@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from envprobe.launch.options import Option, last_value, leading_options
 from envprobe.launch.setting import Setting
 from envprobe.launch.words import known, whole_number
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.launches import commands_table
 
 
 def with_directives(script: str, setting: Setting) -> Setting:
@@ -26,7 +26,7 @@ def with_directives(script: str, setting: Setting) -> Setting:
 
 
 def valued_options() -> list[str]:
-    return str(table("commands")["wrappers"]["srun"]["valued"]).split()
+    return commands_table().wrappers["srun"].valued.split()
 
 
 def allocated(setting: Setting, options: Sequence[Option]) -> Setting:

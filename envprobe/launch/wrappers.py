@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
 
 from envprobe.facts.launch import ASSIGNMENT
 from envprobe.launch.interpreter import activated, conda_prefix, project_venv
 from envprobe.launch.options import Option, last_value, leading_options
 from envprobe.launch.setting import Setting
 from envprobe.launch.slurm import allocated
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.launches import Wrapper, commands_table
 
 
 def unwrap(words: Sequence[str], at: int, setting: Setting) -> tuple[int, Setting]:
@@ -19,40 +18,40 @@ def unwrap(words: Sequence[str], at: int, setting: Setting) -> tuple[int, Settin
             setting, at = setting.with_variables({assignment[1]: assignment[2]}), at + 1
             continue
         program = os.path.basename(words[at])
-        wrappers = table("commands")["wrappers"]
+        wrappers = commands_table().wrappers
         name = next(
             (name for name in (" ".join([program, *words[at + 1 : at + 2]]), program) if name in wrappers), None
         )
         if name is None:
             break
-        wrapper = wrappers[wrappers[name].get("like", name)]
-        options, at = leading_options(words, at + len(name.split()), valued=wrapper.get("valued", "").split())
-        at += wrapper.get("operands", 0)
+        wrapper = wrappers[wrappers[name].like or name]
+        options, at = leading_options(words, at + len(name.split()), valued=wrapper.valued.split())
+        at += wrapper.operands
         setting = _after(wrapper, options, setting)
     return at, setting
 
 
-def _after(wrapper: dict[str, Any], options: list[Option], setting: Setting) -> Setting:
-    def given(effect: str) -> str | None:
-        return last_value(options, *wrapper.get(effect, "").split())
+def _after(wrapper: Wrapper, options: list[Option], setting: Setting) -> Setting:
+    def given(names: str) -> str | None:
+        return last_value(options, *names.split())
 
-    if given("clears") is not None or ("clears_unless" in wrapper and given("clears_unless") is None):
+    if given(wrapper.clears) is not None or (wrapper.clears_unless and given(wrapper.clears_unless) is None):
         setting = setting._replace(env={}, inherits_env=False)
     for option in options:
-        if option.name in wrapper.get("unsets", "").split():
+        if option.name in wrapper.unsets.split():
             setting = setting.with_variables({option.value: False})
-        elif option.name in wrapper.get("sets", "").split():
+        elif option.name in wrapper.sets.split():
             assignments = filter(None, map(ASSIGNMENT.fullmatch, option.value.split(",")))
             setting = setting.with_variables({match[1]: match[2] for match in assignments})
-    if directory := given("moves"):
+    if directory := given(wrapper.moves):
         setting = setting.moved_to(directory)
-    match wrapper.get("kind"):
+    match wrapper.kind:
         case "slurm":
             return allocated(setting, options)
         case "conda":
-            return activated(setting, conda_prefix(given("environment") or "base", setting), "CONDA_PREFIX")
-        case kind if kind == "isolated" or (kind == "project" and given("adds_packages") is not None):
+            return activated(setting, conda_prefix(given(wrapper.environment) or "base", setting), "CONDA_PREFIX")
+        case kind if kind == "isolated" or (kind == "project" and given(wrapper.adds_packages) is not None):
             return activated(setting, None)._replace(changes_packages=True)
-        case "project" if setting.local and given("keeps_active") is None and (venv := project_venv(setting)):
+        case "project" if setting.local and given(wrapper.keeps_active) is None and (venv := project_venv(setting)):
             return activated(setting, venv)
     return setting

@@ -3,7 +3,7 @@
 from typing import Any
 
 from envprobe.facts.unknown import need
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.models import configs_table, families_table
 from envprobe.structure import attention, feed_forward, recurrent
 from envprobe.structure.parts import Block, Description, Linear, Run, joined, round_up
 from envprobe.structure.schedule import LayerPlan, plans
@@ -35,7 +35,7 @@ def structure(config: dict[str, Any], text_config: dict[str, Any], text_type: st
         layers.setdefault(plan, []).append(index)
     per_layer = len(planned) * shape.optional("hidden_size_per_layer_input")
     tied = config.get("tie_word_embeddings") or shape.get("tie_word_embeddings")
-    stacks = shape.family["stacks"] + (table("families")["nested_stacks"] if _is_composite(config) else [])
+    stacks = shape.family.stacks + (families_table().nested_stacks if _is_composite(config) else ())
     return Description(
         runs=tuple(Run(_block(shape, plan), tuple(indices)) for plan, indices in layers.items()),
         depth=len(planned),
@@ -47,17 +47,17 @@ def structure(config: dict[str, Any], text_config: dict[str, Any], text_type: st
         whole_values=hidden * (1 + per_layer + shape.optional("positions")),
         towers=towers(config, hidden),
         stacks=tuple(stacks),
-        traits=tuple(shape.family["traits"]),
+        traits=shape.family.traits,
     )
 
 
 def _is_composite(config: dict[str, Any]) -> bool:
-    return any(key in config for key in table("configs")["multimodal_keys"])
+    return any(key in config for key in configs_table().multimodal_keys)
 
 
 def _block(shape: Shape, plan: LayerPlan) -> Block:
     shape = shape.varied(dict(plan.fixed), dict(plan.overlay))
-    attend = _ATTENTION[shape.family["attention"]]
+    attend = _ATTENTION[shape.family.attention]
     sublayers = [_OTHERS.get(kind, attend)(shape.for_kind(kind), kind) for kind in plan.kinds]
     vectors = shape.number("norms") + 2 * shape.optional("hidden_size_per_layer_input")
     return joined(*sublayers, Block(whole_values=vectors * shape.number("hidden_size")))

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.quantization import quantization_table
 from envprobe.structure.layout import Shard, ShardLayout, shard
 from envprobe.structure.parts import Block, Cache, CacheKind, Description, round_up
 
@@ -100,7 +100,7 @@ def _shard_bytes(part: Shard, storage: Storage) -> int:
     if scheme is None:
         return inputs * outputs * storage.value_bytes + bias
     scales = -(-outputs // (scheme.block or 1)) * (-(-inputs // scheme.group) if scheme.group else 1)
-    scale_bytes = table("quantization")["scale_bytes"].get(scheme.kind, storage.value_bytes)
+    scale_bytes = quantization_table().scale_bytes.get(scheme.kind, storage.value_bytes)
     zero_points = scales if scheme.zero_points or storage.always_zero_points else 0
     return int((inputs * outputs + zero_points) * scheme.bits // 8 + scales * scale_bytes + bias)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 from envprobe.facts.unknown import Unknown
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.models import families_table
 
 Mode = Literal["exact", "substring", "glob", "regex"]
 Entry = tuple[Mode, str, Any]
@@ -25,7 +25,7 @@ class NameList:
     def __init__(self, entries: Iterable[Entry]) -> None:
         self._by_layer: dict[int, list[Entry]] = {}
         self._general: list[Entry] = []
-        foreign = re.compile("|".join(table("families")["not_the_decoder"]))
+        foreign = re.compile("|".join(families_table().not_the_decoder))
         for mode, text, value in entries:
             numbered = None if "|" in text else _NUMBERED.match(text)
             if numbered and not _LATER_EXPERT.search(text) and not foreign.search(numbered[1]):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from envprobe.facts.model import Tensor
 from envprobe.structure.parts import Block, Description, Linear, Run, Scheme, Tower
 from envprobe.structure.schemes import Recipe
-from envprobe.structure.shape import family
+from envprobe.structure.shape import tower_family
 
 Tensors = Mapping[str, Tensor | None]
 
@@ -52,7 +52,7 @@ def _scheme(recipe: Recipe, stacks: tuple[str, ...], index: int, linear: Linear)
 
 def _tower(tower: Tower, recipe: Recipe, tensors: Tensors) -> Tower:
     """Nearly every checkpoint leaves its towers alone, many without saying so. Only tensors can show otherwise."""
-    stacks = family("towers", tower.kind)["stacks"]
+    stacks = tower_family(tower.kind).stacks
     linears = tuple(
         linear._replace(scheme=recipe.default)
         if any(_stored_quantized(tensors, f"{stack}.0", linear) for stack in stacks)

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.models import families_table
 from envprobe.structure.parts import round_up
 from envprobe.structure.shape import Shape
 
@@ -53,20 +53,20 @@ def _overlays(shape: Shape) -> dict[int, tuple[tuple[str, int], ...]]:
 
 
 def _named_kind(shape: Shape, name: object) -> str:
-    kind = shape.family.get("layer_kinds", {}).get(str(name)) or table("families")["layer_kinds"].get(str(name))
+    kind = shape.family.layer_kinds.get(str(name)) or families_table().layer_kinds.get(str(name))
     if kind is None:
         raise shape.unknown("layer_types")
     return str(kind)
 
 
 def _mixers(shape: Shape, depth: int) -> list[str]:
-    usual = shape.family["usual"]
+    usual = shape.family.usual
     if usual == "sliding" and not (shape.get("use_sliding_window") and shape.get("sliding_window")):
         usual = "full"
     if usual == "chunked" and not shape.get("attention_chunk_size"):
         usual = "full"
     if listed := shape.listed("marked_layers"):
-        first, marked = shape.optional("first_layer_number"), shape.family.get("marked", usual)
+        first, marked = shape.optional("first_layer_number"), shape.family.marked or usual
         return [marked if index + first in listed else usual for index in range(depth)]
     if period := shape.optional("full_period"):
         offset = period - 1 if shape.get("full_offset") is None else shape.optional("full_offset")

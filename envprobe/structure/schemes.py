@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from envprobe.facts.unknown import Unknown, need
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.quantization import quantization_table
 from envprobe.structure.matching import Entry, Mode, NameList
 from envprobe.structure.parts import Scheme
 
@@ -31,7 +31,8 @@ def read_recipe(method: str, config: dict[str, Any]) -> Recipe:
 
 
 def named_scheme(name: str) -> Scheme:
-    return Scheme(**need(table("quantization")["formats"].get(name.upper()), _UNREADABLE))
+    known = need(quantization_table().formats.get(name.upper()), _UNREADABLE)
+    return Scheme(known.kind, known.bits, known.group, known.block)
 
 
 def modelopt_settings(config: dict[str, Any]) -> dict[str, Any]:

@@ -3,8 +3,10 @@
 import functools
 from typing import Any
 
+from msgspec.structs import asdict
+
 from envprobe.facts.unknown import Unknown
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.models import Family, families_table
 
 _LARGEST = 2**31
 
@@ -12,21 +14,21 @@ _LARGEST = 2**31
 class Shape:
     """A config as one family reads it."""
 
-    def __init__(self, config: dict[str, Any], family: dict[str, Any]) -> None:
+    def __init__(self, config: dict[str, Any], family: Family) -> None:
         self.config = config
         self.family = family
 
     def get(self, name: str) -> Any:
         """The family's fixed value, else the first of its keys that is set, else its default."""
-        if name in self.family["fixed"]:
-            return self.family["fixed"][name]
+        if name in self.family.fixed:
+            return self.family.fixed[name]
         for key in self._keys(name):
             value: Any = self.config
             for step in key.split("."):
                 value = value.get(step) if isinstance(value, dict) else None
             if value is not None:
                 return value
-        return self.family["defaults"].get(name)
+        return self.family.defaults.get(name)
 
     def optional(self, name: str) -> int:
         value = self.get(name) or 0
@@ -44,40 +46,50 @@ class Shape:
         return value if isinstance(value, list) else []
 
     def module(self, part: str, *children: str) -> str:
-        return ".".join(step for step in (self.family["names"][part], *children) if step)
+        return ".".join(str(step) for step in (self.family.names[part], *children) if step)
 
     def modules(self, part: str, children: str) -> tuple[str, ...]:
-        return tuple(self.module(part, child) for child in self.family["names"][children])
+        return tuple(self.module(part, child) for child in self.family.names[children])
 
     def varied(self, fixed: dict[str, Any], overlay: dict[str, int]) -> "Shape":
-        return Shape(self.config | overlay, self.family | {"fixed": self.family["fixed"] | fixed})
+        return Shape(self.config | overlay, _laid_over(self.family, Family(fixed=fixed)))
 
     def for_kind(self, kind: str) -> "Shape":
         """With the keys by which the family sizes this kind of layer differently."""
-        keys = self.family.get("keys_in", {}).get(kind)
-        return Shape(self.config, _laid_over(self.family, {"keys": keys})) if keys else self
+        keys = self.family.keys_in.get(kind)
+        return Shape(self.config, _laid_over(self.family, Family(keys=keys))) if keys else self
 
     def unknown(self, name: str) -> Unknown:
         return Unknown(f"model.config.{self._keys(name)[0]}")
 
     def _keys(self, name: str) -> list[str]:
-        return list(self.family["keys"].get(name, [name]))
+        return list(self.family.keys.get(name, [name]))
 
 
 @functools.cache
-def family(section: str, name: str) -> dict[str, Any]:
-    """An entry laid over the one that it is `like`, and in the end over the section's "common"."""
-    entries = table("families")[section]
-    if name == "common":
-        return dict(entries[name])
-    return _laid_over(family(section, entries[name].get("like", "common")), entries[name])
+def decoder_family(model_type: str) -> Family | None:
+    decoders = families_table().decoders
+    return next((_whole(decoders, name) for name, entry in decoders.items() if model_type in entry.types), None)
 
 
-def decoder_family(model_type: str) -> dict[str, Any] | None:
-    decoders = table("families")["decoders"]
-    name = next((name for name, entry in decoders.items() if model_type in entry.get("types", ())), None)
-    return None if name is None else family("decoders", name)
+def common_decoder() -> Family:
+    return families_table().decoders["common"]
 
 
-def _laid_over(base: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:
-    return base | {key: base.get(key, {}) | value if isinstance(value, dict) else value for key, value in entry.items()}
+@functools.cache
+def tower_family(kind: str) -> Family:
+    return _whole(families_table().towers, kind)
+
+
+def _whole(entries: dict[str, Family], name: str) -> Family:
+    """An entry laid over the one that it is `like`, and in the end over "common"."""
+    entry = entries[name]
+    return entry if name == "common" else _laid_over(_whole(entries, entry.like), entry)
+
+
+def _laid_over(base: Family, entry: Family) -> Family:
+    fields = asdict(base)
+    for key, value in asdict(entry).items():
+        if value:
+            fields[key] = fields[key] | value if isinstance(value, dict) else value
+    return Family(**fields)

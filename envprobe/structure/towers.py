@@ -3,31 +3,31 @@
 from typing import Any
 
 from envprobe.facts.unknown import Unknown
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.models import families_table
 from envprobe.structure.feed_forward import mlp
 from envprobe.structure.parts import Block, Linear, Tower, joined
-from envprobe.structure.shape import Shape, family
+from envprobe.structure.shape import Shape, tower_family
 
 _PARTS = ("vision_config", "audio_config")
 
 
 def towers(config: dict[str, Any], text_hidden: int) -> tuple[Tower, ...]:
-    known = table("families")
+    known = families_table()
     inner = config.get("thinker_config")
     holder = inner if isinstance(inner, dict) else config
-    kinds = known["towers_of"].get(str(config.get("model_type")))
+    kinds = known.towers_of.get(str(config.get("model_type")))
     if kinds is None:
-        kinds = [_kind_by_type(part, holder[part]) for part in _PARTS if holder.get(part) is not None]
-    entries = [(kind, family("towers", kind)) for kind in kinds]
-    parts = [(kind, entry, holder.get(entry["part"], {})) for kind, entry in entries]
+        kinds = tuple(_kind_by_type(part, holder[part]) for part in _PARTS if holder.get(part) is not None)
+    entries = [(kind, tower_family(kind)) for kind in kinds]
+    parts = [(kind, entry, holder.get(entry.part, {})) for kind, entry in entries]
     return tuple(_tower(kind, Shape(part, entry), text_hidden) for kind, entry, part in parts if isinstance(part, dict))
 
 
 def _kind_by_type(part: str, config: object) -> str:
     model_type = config.get("model_type") if isinstance(config, dict) else None
-    for kind, entry in table("families")["towers"].items():
-        if model_type in entry.get("types", ()):
-            return str(kind)
+    for kind, entry in families_table().towers.items():
+        if model_type in entry.types:
+            return kind
     raise Unknown("model.layers")
 
 
@@ -52,7 +52,7 @@ def _tower(kind: str, shape: Shape, text_hidden: int) -> Tower:
 
 def _projector(shape: Shape, hidden: int, text_hidden: int) -> Block:
     merged = hidden * shape.number("spatial_merge_size") ** 2
-    style = shape.family["projector"]
+    style = shape.family.projector
     if style == "merger":
         up = Linear("merger", merged, (merged,), "column", "tower", bias=True)
         down = Linear("merger", merged, (text_hidden,), "row", "tower", bias=True)

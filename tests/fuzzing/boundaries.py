@@ -12,7 +12,7 @@ from envprobe.facts.fingerprint import host_document
 from envprobe.facts.model import Model
 from envprobe.importers.saved import host_in
 from envprobe.launch.command import launch_from_text
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.models import models_table
 from envprobe.search.assessment import assess
 from envprobe.support.numbers import bounded_int
 from envprobe.whatif.assume import assume
@@ -23,7 +23,7 @@ from tests.rules.test_examples import EXAMPLES
 
 # docs/limits.md says what is taken for granted where these are unknown.
 TAKEN_FOR_GRANTED = ("driver.cuda_compat_version", "env", "gpus_complete")
-_OTHER_PLATFORM = rf"{table('models')['plugins']}|^(torch-npu|torch-xla|tpu-inference)$|[+](cpu|xpu|tpu|empty)"
+_OTHER_PLATFORM = rf"{models_table().plugins}|^(torch-npu|torch-xla|tpu-inference)$|[+](cpu|xpu|tpu|empty)"
 _NO_FACTS = ("schema_version", "fingerprint", "missing", "assumed")
 _OF_THE_MODEL = ("config", "files_complete", "tensors_complete", "weight_bytes", "download_bytes", "free_disk_bytes")
 

@@ -3,7 +3,7 @@
 import pytest
 
 from envprobe.facts.unknown import Unknown
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.models import families_table
 from envprobe.subjects.sharding import layers
 from envprobe.subjects.sharding.described import plain
 from tests.layers.sample import context_for, model_like
@@ -143,5 +143,5 @@ def test_description_is_kept_for_a_model_and_its_overrides():
 
 
 def test_no_model_type_is_in_two_families():
-    types = [name for family in table("families")["decoders"].values() for name in family.get("types", ())]
+    types = [name for family in families_table().decoders.values() for name in family.types]
     assert len(types) == len(set(types))

@@ -6,7 +6,7 @@ from functools import partial
 
 from envprobe.checks.kernels import quantized_support
 from envprobe.facts.report import Severity
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.quantization import quantization_table
 from envprobe.rules.context import Context
 from envprobe.rules.result import Change, Result
 from envprobe.structure.layout import Shard
@@ -108,10 +108,10 @@ def nvfp4_experts(context: Context) -> Result | None:
 
 
 def _unpadded_on_marlin(context: Context, shard: Shard, scheme: Scheme) -> bool:
-    entry = table("quantization")["marlin"]["unpadded"].get(scheme.kind)
-    if entry is None or not satisfies(devices.capability(context), entry["capability"]):
+    entry = quantization_table().marlin.unpadded.get(scheme.kind)
+    if entry is None or not satisfies(devices.capability(context), entry.capability):
         return False
-    return context.released_in(entry["experts" if shard.linear.experts else "linear"])
+    return context.released_in(entry.experts if shard.linear.experts else entry.linear)
 
 
 def _linear_blocks(context: Context, shard: Shard, scheme: Scheme) -> Result | None:

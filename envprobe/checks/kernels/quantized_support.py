@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.quantization import quantization_table
 from envprobe.rules.context import Context
 from envprobe.rules.result import Change, Result
 from envprobe.structure.parts import Scheme
@@ -22,12 +22,12 @@ def capability(context: Context) -> Result | None:
     method, present = _method(context), devices.capability(context)
     entries = [
         entry
-        for entry in table("quantization")["floors"].get(method, ())
-        if not satisfies(present, f">={entry['capability']}") and context.released_in(entry)
+        for entry in quantization_table().floors.get(method, ())
+        if not satisfies(present, f">={entry.capability}") and context.released_in(entry.releases)
     ]
     # The layers are looked at only where the answer turns on them.
-    entries = [entry for entry in entries if "schemes" not in entry] or [
-        entry for entry in entries if any(scheme.kind in entry["schemes"] for scheme in _schemes(context))
+    entries = [entry for entry in entries if not entry.schemes] or [
+        entry for entry in entries if any(scheme.kind in entry.schemes for scheme in _schemes(context))
     ]
     if (needed := kernels.floor(context, entries)) is None:
         return None
@@ -38,12 +38,12 @@ def capability(context: Context) -> Result | None:
 def dtype(context: Context) -> Result | None:
     method, plain_kernels = _method(context), kernels.on_plain_kernels(context)
     plain_kernels &= settings.quantization_flag(context) != "moe_wna16"
-    entry = table("quantization")["dtypes"].get("plain" if plain_kernels else method)
-    if entry is None or not context.released_in(entry) or model.dtype(context) in entry["allowed"]:
+    entry = quantization_table().dtypes.get("plain" if plain_kernels else method)
+    if entry is None or not context.released_in(entry.releases) or model.dtype(context) in entry.allowed:
         return None
     kernel = f"The plain {method} kernel" if plain_kernels else method
-    detail = f"{kernel} computes in {' or '.join(entry['allowed'])}, and this launch would use {model.dtype(context)}."
-    return Result(detail, changes=partial(_other_dtypes, context, entry["allowed"]))
+    detail = f"{kernel} computes in {' or '.join(entry.allowed)}, and this launch would use {model.dtype(context)}."
+    return Result(detail, changes=partial(_other_dtypes, context, entry.allowed))
 
 
 def fp8_hardware(context: Context) -> Result | None:
@@ -83,7 +83,7 @@ def dropped_format(context: Context) -> Result | None:
     for scheme in _schemes(context):
         if scheme.reordered and context.behaves("refuses-reordered"):
             return Result(f"The checkpoint orders its inputs by activation, in groups of {scheme.group}.")
-        odd = scheme.zero_points or scheme.bits not in table("quantization")["marlin"]["bits"]
+        odd = scheme.zero_points or scheme.bits not in quantization_table().marlin.bits
         if gptq and odd and context.behaves("one-gptq-method"):
             return Result(f"The checkpoint has {'a' * scheme.zero_points}symmetric {scheme.bits}-bit GPTQ weights.")
     return None
@@ -124,7 +124,7 @@ def _schemes(context: Context) -> list[Scheme]:
     return [linear.scheme for _, linear in description(context).linears() if linear.scheme]
 
 
-def _other_dtypes(context: Context, allowed: list[str]) -> Iterator[Change]:
+def _other_dtypes(context: Context, allowed: tuple[str, ...]) -> Iterator[Change]:
     if settings.quantization_flag(context) == model.quantization(context):
         yield _engine_chooses(context)
     for name in allowed:

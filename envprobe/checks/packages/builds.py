@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from envprobe.facts.host import Gpu
 from envprobe.facts.unknown import Unknown, need
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.packages import packages_table
 from envprobe.rules.context import Context
 from envprobe.rules.result import Change, Result
 from envprobe.subjects.devices import devices
@@ -109,9 +109,9 @@ def _runs(targets: Sequence[str], capability: str) -> bool:
 def _served_by_published_torch(context: Context) -> str:
     version, build = wheels.installed(context, "torch"), context.host.torch.cuda
     if version and build and wheels.published(context, "torch"):
-        for entry in table("packages")["torch"]["capabilities"]:
-            if satisfies(build, entry["cuda"]) and satisfies(version, entry["torch"]):
-                return str(entry["serves"])
+        for entry in packages_table().torch.capabilities:
+            if satisfies(build, entry.cuda) and satisfies(version, entry.torch):
+                return entry.serves
     raise Unknown("torch.architectures")
 
 
@@ -121,11 +121,11 @@ def _other_builds(context: Context) -> Iterator[Change]:
     if not installed or not (wheels.published(context, "torch") or installed.endswith("+cpu")):
         return
     version = installed.partition("+")[0]
-    for build in wheels.by_range(table("packages")["torch"]["variants"], version) or ():
+    for build in wheels.by_range(packages_table().torch.variants, version) or ():
         if build != context.host.torch.cuda:
             tag = f"+cu{build.replace('.', '')}"
             assume = {"packages.torch": version + tag, "torch.cuda": build}
-            companions = [name for name in table("packages")["companions"] if context.host.package(name)]
+            companions = [name for name in packages_table().companions if context.host.package(name)]
             assume |= {f"packages.{name}": str(context.package(name)).partition("+")[0] + tag for name in companions}
             others = f", and {' and '.join(companions)} to match" if companions else ""
             yield Change(f"Install torch {version}{tag}{others}", assume=assume)

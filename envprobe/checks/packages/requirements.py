@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from envprobe.facts.unknown import need
 from envprobe.matrix.releases import release
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.packages import packages_table
 from envprobe.rules.context import Context
 from envprobe.rules.result import Change, Result
 from envprobe.subjects.packages import training, wheels
@@ -17,7 +17,7 @@ _MOST_NAMED = 6
 
 def pins_broken(context: Context) -> Result | None:
     requires = context.release.requires
-    names = [name for name in requires if name not in table("packages")["build_tools"]]
+    names = [name for name in requires if name not in packages_table().build_tools]
     broken = [_described(context, name, requires[name]) for name in _unmet(context, requires, names)]
     more = f", and {len(broken) - _MOST_NAMED} more" if len(broken) > _MOST_NAMED else ""
     return Result(f"{'; '.join(broken[:_MOST_NAMED])}{more}.") if broken else None

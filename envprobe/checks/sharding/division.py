@@ -9,7 +9,7 @@ from envprobe.rules.result import Result
 from envprobe.structure.attention import key_value_heads
 from envprobe.structure.layout import distinct_shards, shard
 from envprobe.structure.parts import Tower
-from envprobe.structure.shape import Shape, decoder_family, family
+from envprobe.structure.shape import Shape, common_decoder, decoder_family, tower_family
 from envprobe.subjects.checkpoint import model
 from envprobe.subjects.command import flags, settings
 from envprobe.subjects.sharding import layers
@@ -104,12 +104,12 @@ def _kv_head_counts(context: Context) -> list[int]:
             raise
     if layers.mla(context):
         return []
-    return [key_value_heads(Shape(text, decoder_family(model.text_type(context)) or family("decoders", "common")))]
+    return [key_value_heads(Shape(text, decoder_family(model.text_type(context)) or common_decoder()))]
 
 
 def _uneven_parts(context: Context, tower: Tower, ranks: int) -> Iterator[str]:
     if tower.heads % ranks:
-        if context.released_in(family("towers", tower.kind)["any_heads_in"]):
+        if context.released_in(tower_family(tower.kind).any_heads_in):
             return
         yield f"{tower.heads} attention heads"
     for linear in (*tower.layer.linears, *tower.rest.linears):

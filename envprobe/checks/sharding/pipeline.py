@@ -3,7 +3,7 @@
 from envprobe.facts.unknown import need
 from envprobe.rules.context import Context
 from envprobe.rules.result import Result
-from envprobe.structure.shape import Shape, family
+from envprobe.structure.shape import Shape, common_decoder
 from envprobe.subjects.checkpoint import model
 from envprobe.subjects.command import settings
 from envprobe.subjects.command.release_names import subject
@@ -41,4 +41,4 @@ def _can_be_pipelined(context: Context, architecture: str) -> bool:
 
 
 def _depth(context: Context) -> int:
-    return Shape(model.text_config(context), family("decoders", "common")).optional("layers") or plain(context).depth
+    return Shape(model.text_config(context), common_decoder()).optional("layers") or plain(context).depth

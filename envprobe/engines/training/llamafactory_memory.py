@@ -1,10 +1,10 @@
 """The least that a LLaMA-Factory run holds on each GPU: weights, gradients and optimizer state, with no activations."""
 
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from envprobe.facts.unknown import NotApplicable, Unknown, need
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.memory import TrainingMemory, memory_table
 from envprobe.rules.context import Context
 from envprobe.rules.result import Result
 from envprobe.rules.span import GIB
@@ -26,12 +26,12 @@ class State(NamedTuple):
 
 
 def state_does_not_fit(context: Context) -> Result | None:
-    data, gpus = table("memory")["training"], devices.used(context)
+    data, gpus = memory_table().training, devices.used(context)
     if not gpus or _beyond_the_floor(context, data):
         raise NotApplicable
     state = _on_each_gpu(context, data)
     free = min((room_on(gpu, context).free for gpu in gpus), key=lambda span: span.high)
-    if sum(state) + data["working_room"] * GIB <= free.likely:
+    if sum(state) + data.working_room * GIB <= free.likely:
         return None
     parts = ", ".join(f"{name} {size(held)}" for name, held in state._asdict().items() if held)
     detail = f"Each GPU would hold at least {size(sum(state))} ({parts}), and has {size(max(free.likely, 0))} free."
@@ -41,25 +41,25 @@ def state_does_not_fit(context: Context) -> Result | None:
     return Result(detail, None if certain else "warning")
 
 
-def _may_have_more_nodes(context: Context, data: dict[str, Any]) -> bool:
+def _may_have_more_nodes(context: Context, data: TrainingMemory) -> bool:
     """More than the launch's words say, among which ZeRO would divide the state further."""
     return (
         (context.launch.nodes or 1) > settings.nodes(context)
-        or any(context.variable(name) for name in data["node_variables"])
+        or any(context.variable(name) for name in data.node_variables)
         or bool(training.option(context, "--hostfile"))
         or ":" in str(training.option(context, "--nnodes"))
     )
 
 
-def _beyond_the_floor(context: Context, data: dict[str, Any]) -> bool:
+def _beyond_the_floor(context: Context, data: TrainingMemory) -> bool:
     return (
-        any(training.option(context, name) for name in data["beyond_the_floor"])
-        or any(context.variable(name) for name in data["beyond_variables"])
-        or bool(re.search(data["beyond_deepspeed"], str(training.deepspeed_config(context))))
+        any(training.option(context, name) for name in data.beyond_the_floor)
+        or any(context.variable(name) for name in data.beyond_variables)
+        or bool(re.search(data.beyond_deepspeed, str(training.deepspeed_config(context))))
     )
 
 
-def _on_each_gpu(context: Context, data: dict[str, Any]) -> State:
+def _on_each_gpu(context: Context, data: TrainingMemory) -> State:
     whole, stage, zero = _whole(context, data), training.zero_stage(context), training.zero(context)
 
     def share(divided_from: int, offload: str) -> float:
@@ -76,7 +76,7 @@ def _on_each_gpu(context: Context, data: dict[str, Any]) -> State:
     )
 
 
-def _whole(context: Context, data: dict[str, Any]) -> State:
+def _whole(context: Context, data: TrainingMemory) -> State:
     if model.quantization(context):
         # Files may hold a draft head that is not loaded.
         return State(need(context.model.weight_bytes, "model.weight_bytes") * 0.9)
@@ -89,13 +89,13 @@ def _whole(context: Context, data: dict[str, Any]) -> State:
     if training.option(context, "finetuning_type") != "full" or frozen:
         return State(every * 2)
     optimizer = str(training.option(context, "optim") or "adamw_torch")
-    if any(_is_on(context, name) for name in data["fewer_gradients"]) or re.search("lomo|layerwise", optimizer):
+    if any(_is_on(context, name) for name in data.fewer_gradients) or re.search("lomo|layerwise", optimizer):
         return State(every * 2)
     config = training.deepspeed_config(context)
     kind = "pure_bf16" if _is_on(context, "pure_bf16") else "deepspeed" if config else "mixed"
-    weights, gradients, masters, moments = data["bytes"][kind]
-    smaller = any(_is_on(context, name) for name in data["smaller_moments"]) or "optimizer" in config
-    if smaller or optimizer not in data["full_size_optimizers"]:
+    weights, gradients, masters, moments = data.bytes[kind]
+    smaller = any(_is_on(context, name) for name in data.smaller_moments) or "optimizer" in config
+    if smaller or optimizer not in data.full_size_optimizers:
         moments = 0
     return State(language * weights + (every - language) * 2, language * gradients, language * (masters + moments))
 

@@ -1,6 +1,7 @@
 """Models that a release of vLLM cannot load, alone or with the installed transformers."""
 
-from envprobe.matrix.store import Table, loader, table
+from envprobe.matrix.store import Table, loader
+from envprobe.matrix.tables.quantization import quantization_table
 from envprobe.rules.context import Context
 from envprobe.rules.result import Result
 from envprobe.structure.schemes import modelopt_settings
@@ -43,16 +44,16 @@ model_data = loader("engines/vllm/models", ModelData)
 
 def modelopt_too_new(context: Context) -> Result | None:
     since, described = (
-        table("quantization")["modelopt_since"],
+        quantization_table().modelopt_since,
         modelopt_settings(model.quantization_config(context) or {}),
     )
     algorithm, layers = str(described.get("quant_algo")).upper(), described.get("quantized_layers")
-    needs = {algorithm: since["whole"].get(algorithm)}
+    needs = {algorithm: since.whole.get(algorithm)}
     if algorithm == "MIXED_PRECISION" and isinstance(layers, dict):
         used = {str(layer.get("quant_algo")).upper() for layer in layers.values() if isinstance(layer, dict)}
-        needs |= {f"{name} layers in a mixed checkpoint": since["layer"].get(name) for name in sorted(used)}
+        needs |= {f"{name} layers in a mixed checkpoint": since.layer.get(name) for name in sorted(used)}
         if "lm_head" in layers and not model.text_config(context).get("tie_word_embeddings"):
-            needs["a quantized lm_head"] = since["output_layer"]
+            needs["a quantized lm_head"] = since.output_layer
     lacking = [f"{what} (from {first})" for what, first in needs.items() if first and context.version_in(f"<{first}")]
     return Result(f"vLLM {context.version} cannot load {' or '.join(lacking)}.") if lacking else None
 

@@ -16,7 +16,7 @@ from envprobe.launch.env_files import variables_in
 from envprobe.launch.options import Option, last_value, leading_options
 from envprobe.launch.setting import Setting
 from envprobe.launch.words import EDGE, known, reference
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.launches import commands_table
 
 _UNKNOWN_OPTION = "?"
 
@@ -32,12 +32,12 @@ class Run(NamedTuple):
 
 def container_run(words: Sequence[str], at: int, outer: Setting) -> Run | None:
     """The container that the program at `words[at]` starts, or None for another of its subcommands."""
-    syntax, program = table("commands")["containers"], os.path.basename(words[at])
-    at = leading_options(words, at + 1, valued=syntax["global_valued"].split())[1]
+    syntax, program = commands_table().containers, os.path.basename(words[at])
+    at = leading_options(words, at + 1, valued=syntax.global_valued.split())[1]
     at += words[at : at + 1] == ["container"]
     if words[at : at + 1] not in (["run"], ["create"]):
         return None
-    options, image_at = _options(words, at + 1, syntax["switches"].split())
+    options, image_at = _options(words, at + 1, syntax.switches.split())
     if image_at >= len(words):
         raise InputError(f"{outer.origin}: {program} run needs an image, such as vllm/vllm-openai:v0.11.0")
     image = image_named(words[image_at], words[image_at + 1 :])

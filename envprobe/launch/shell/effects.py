@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from envprobe.launch.setting import Setting
 from envprobe.launch.words import is_known
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.launches import commands_table
 
 _MAX_FILES = 1000
 
@@ -15,7 +15,7 @@ _MAX_FILES = 1000
 def after_writing(words: list[str], output: str | None, document: str | None, setting: Setting) -> Setting:
     """A file that the script itself writes or downloads is not missing, whatever is on the disk now."""
     made: dict[str, str | None] = {}
-    if os.path.basename(words[0]) in table("commands")["file_makers"]:
+    if os.path.basename(words[0]) in commands_table().file_makers:
         made = {word.rpartition("=")[2]: document for word in words[1:] if not word.startswith("-") or "=" in word}
     if output and output != os.devnull:
         made[output] = document if words == ["cat"] else None

@@ -1,5 +1,7 @@
 """The tables by which a launch is read."""
 
+from typing import Literal
+
 from msgspec import field
 
 from envprobe.matrix.store import Table, Words, loader
@@ -17,4 +19,42 @@ class ImagesTable(Table, frozen=True):
     images: tuple[OfficialImage, ...]
 
 
+class LaunchVariables(Table, frozen=True):
+    shown: Words
+    kept: Words
+
+
+class ContainerSyntax(Table, frozen=True):
+    programs: Words
+    global_valued: str
+    switches: str
+
+
+class Wrapper(Table, frozen=True):
+    """Each list of options is text, with spaces between them."""
+
+    valued: str = ""
+    operands: int = 0
+    clears: str = ""
+    clears_unless: str = ""
+    sets: str = ""
+    unsets: str = ""
+    moves: str = ""
+    kind: Literal["slurm", "conda", "project", "isolated"] | None = None
+    environment: str = ""
+    keeps_active: str = ""
+    adds_packages: str = ""
+    like: str | None = None
+
+
+class CommandsTable(Table, frozen=True):
+    file_makers: Words
+    shells: Words
+    node_flags: Words
+    variables: LaunchVariables
+    containers: ContainerSyntax
+    wrappers: dict[str, Wrapper]
+
+
 images_table = loader("images", ImagesTable)
+commands_table = loader("commands", CommandsTable)

@@ -4,7 +4,7 @@ from typing import Any
 
 from envprobe.facts.host import Absent
 from envprobe.facts.unknown import NotApplicable, Unknown, need
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.models import configs_table
 from envprobe.rules.context import Context, derived
 from envprobe.subjects.command import settings
 from envprobe.subjects.devices import devices
@@ -25,20 +25,20 @@ def config(context: Context) -> dict[str, Any]:
 @derived
 def text_config(context: Context) -> dict[str, Any]:
     """The language model's part, under the standard key names and with its class's defaults."""
-    known, whole = table("configs"), config(context)
+    known, whole = configs_table(), config(context)
     part = whole
-    for key in known["text_parts"]:
+    for key in known.text_parts:
         if isinstance(part.get(key), dict):
             part = part[key]
-    kind = _text(part.get("model_type")) or known["text_types"].get(_text(whole.get("model_type")))
-    defaults = known["defaults"].get(kind, {})
+    kind = _text(part.get("model_type")) or known.text_types.get(_text(whole.get("model_type")) or "", "")
+    defaults = known.defaults.get(kind, {})
     if part is whole:
         # A top-level config is saved whole but for this key, so any other gap is better left unknown.
         result = {key: value for key, value in defaults.items() if key == "tie_word_embeddings"} | part
     else:
         lengths = {k: v for k, v in _overrides(context).items() if k in (*_ROPE_KEYS, "max_position_embeddings")}
         result = _overridden(defaults | part | ({"model_type": kind} if kind else {}), lengths)
-    for key, aliases in known["aliases"].items():
+    for key, aliases in known.aliases.items():
         if key not in result and (alias := next((name for name in aliases if name in result), None)):
             result[key] = result[alias]
     return result
@@ -81,7 +81,7 @@ def text_type(context: Context) -> str:
 def multimodal(context: Context) -> bool:
     """Whether the config describes an encoder of images or sound."""
     whole = config(context)
-    return any(whole.get(key) is not None for key in table("configs")["multimodal_keys"])
+    return any(whole.get(key) is not None for key in configs_table().multimodal_keys)
 
 
 @derived
@@ -207,10 +207,10 @@ def _window_disabled(context: Context) -> bool:
 
 
 def _stated_length(context: Context) -> float | None:
-    known, text = table("configs")["lengths"], text_config(context)
+    known, text = configs_table().lengths, text_config(context)
     if limit := positive(context.model.documents.get("sentence_bert_config.json", {}), "max_seq_length"):
         return limit
-    stated = [length for key in known["keys"] if (length := positive(text, key))]
+    stated = [length for key in known.keys if (length := positive(text, key))]
     length = positive(text, "model_max_length") or min(stated, default=None)
     if length is None:
         return None
@@ -221,9 +221,9 @@ def _stated_length(context: Context) -> float | None:
         length = min(length, positive(tokenizer, "model_max_length") or length)
     scaling = rope(context)
     kind = scaling["rope_type"]
-    if kind in known["prescaled"] or "gemma3" in str(text.get("model_type")):
+    if kind in known.prescaled or "gemma3" in str(text.get("model_type")):
         return length
-    if kind in known["yarn"] and not context.behaves("multiplies-yarn"):
+    if kind in known.yarn and not context.behaves("multiplies-yarn"):
         return length
     if kind == "yarn":
         length = positive(scaling, "original_max_position_embeddings") or length

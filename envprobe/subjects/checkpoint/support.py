@@ -7,7 +7,7 @@ from envprobe.facts.host import Absent
 from envprobe.facts.unknown import NotApplicable, Unknown, need
 from envprobe.matrix import releases
 from envprobe.matrix.engine_spec import engine_headings
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.models import models_table
 from envprobe.rules.context import Context, derived
 from envprobe.rules.registry import OneOf
 from envprobe.subjects.checkpoint import checkpoint, model
@@ -44,10 +44,10 @@ def engine_can(context: Context, ability: Annotated[str, OneOf(ABILITIES.keys)],
 @derived
 def plugin(context: Context) -> str | Absent:
     """An installed package or a variable that may add architectures and quantization methods to the engine."""
-    known = table("models")
-    is_plugin = re.compile(known["plugins"]).search
+    known = models_table()
+    is_plugin = re.compile(known.plugins).search
     installed = (name for name, version in context.host.packages.items() if version and is_plugin(name))
-    return next(installed, False) or next((name for name in known["plugin_variables"] if context.variable(name)), False)
+    return next(installed, False) or next((name for name in known.plugin_variables if context.variable(name)), False)
 
 
 @derived
@@ -144,7 +144,7 @@ def remote_tokenizer(context: Context) -> bool:
     try:
         described = checkpoint.tokenizer(context)
     except Unknown:
-        if loaded_type(context) in table("models")["remote_tokenizer_types"] and remote_class(context, "AutoConfig"):
+        if loaded_type(context) in models_table().remote_tokenizer_types and remote_class(context, "AutoConfig"):
             return True
         raise
     if not described or not described.get("auto_map") or tokenizer_known(context):
@@ -266,14 +266,14 @@ def _registration(context: Context) -> dict[str, Any]:
 @derived
 def quantization_known(context: Context, method: str) -> bool:
     """Whether the release has this quantization method, under any of its names."""
-    names = (method, *table("models")["quantization_aliases"].get(method, ()))
+    names = (method, *models_table().quantization_aliases.get(method, ()))
     return any(name in context.release_table("quantization") for name in names)
 
 
 @derived
 def gguf_name(context: Context) -> str:
     """The architecture that transformers would find in a GGUF file of this model."""
-    return str(table("models")["gguf_names"].get(model.type(context), model.type(context))).replace("_", "")
+    return models_table().gguf_names.get(model.type(context), model.type(context)).replace("_", "")
 
 
 @derived

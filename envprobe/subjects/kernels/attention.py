@@ -3,7 +3,7 @@
 from envprobe.facts.host import Absent
 from envprobe.facts.unknown import NotApplicable, Unknown
 from envprobe.matrix.engine_spec import AttentionFeature, BackendLimit
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.models import attention_table
 from envprobe.rules.context import Context, derived
 from envprobe.subjects.checkpoint import model
 from envprobe.subjects.command import settings
@@ -27,9 +27,9 @@ def in_model(context: Context, feature: AttentionFeature) -> bool:
         case "float32":
             return model.dtype(context) == "float32"
         case "sinks":
-            return model.type(context) in table("attention")["sink_model_types"]
+            return model.type(context) in attention_table().sink_model_types
         case "gated-delta":
-            return model.type(context) in table("attention")["gated_delta_model_types"]
+            return model.type(context) in attention_table().gated_delta_model_types
         case "mla":
             return bool(layers.mla(context))
         case "sparse":

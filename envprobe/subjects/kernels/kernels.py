@@ -1,9 +1,8 @@
 """Which of an engine's kernels take a layer of integer weights."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.quantization import Floor, Kernel, quantization_table
 from envprobe.rules.context import Context, derived
 from envprobe.structure.layout import Shard
 from envprobe.structure.parts import Scheme
@@ -28,19 +27,19 @@ def integer_shards(context: Context, *, experts: bool) -> list[tuple[Shard, Sche
     ]
 
 
-def floor(context: Context, entries: Iterable[Mapping[str, Any]]) -> str | None:
-    floors = [entry["capability"] for entry in entries if context.released_in(entry)]
+def floor(context: Context, entries: Iterable[Floor]) -> str | None:
+    floors = [entry.capability for entry in entries if context.released_in(entry.releases)]
     return max(floors, key=float, default=None)
 
 
 def has_marlin(context: Context) -> bool:
-    return satisfies(devices.capability(context), f">={floor(context, table('quantization')['marlin']['floors'])}")
+    return satisfies(devices.capability(context), f">={floor(context, quantization_table().marlin.floors)}")
 
 
 @derived
 def on_plain_kernels(context: Context) -> bool:
     """Whether an AWQ or GPTQ checkpoint stays with its method's own, older kernels."""
-    method, marlin = model.quantization(context), table("quantization")["marlin"]
+    method, marlin = model.quantization(context), quantization_table().marlin
     if method not in ("awq", "gptq") or context.behaves(f"one-{method}-method"):
         return False
     if settings.quantization_flag(context) == method or not context.behaves(f"{method}-marlin"):
@@ -48,7 +47,7 @@ def on_plain_kernels(context: Context) -> bool:
     config = model.quantization_config(context) or {}
     symmetry = config.get("zero_point") if method == "awq" else config.get("sym") and "desc_act" in config
     group = 0 if config.get("group_size") == -1 else config.get("group_size")
-    return not (symmetry and config.get("bits") in marlin["bits"] and group in marlin["groups"] and has_marlin(context))
+    return not (symmetry and config.get("bits") in marlin.bits and group in marlin.groups and has_marlin(context))
 
 
 def has_trait(context: Context, trait: str) -> bool:
@@ -65,7 +64,7 @@ def marlin_takes_experts(context: Context, down: Shard, scheme: Scheme) -> bool:
     return (
         not has_trait(context, "activation-off-marlin")
         and not has_trait(context, "routing-off-marlin")
-        and scheme.group in table("quantization")["marlin"]["groups"]
+        and scheme.group in quantization_table().marlin.groups
         and down.outputs[0] % _MARLIN_HIDDEN_STEP == 0
         and down.inputs % max(step, scheme.group) == 0
     )
@@ -78,7 +77,7 @@ def objections(context: Context, shard: Shard, scheme: Scheme) -> dict[str, str]
         reason = _objection(context, kernel, shard, scheme)
         if reason is None:
             return None
-        reasons[kernel["name"]] = reason
+        reasons[kernel.name] = reason
     return reasons
 
 
@@ -87,32 +86,32 @@ def cuts_group(shard: Shard, scheme: Scheme) -> bool:
 
 
 @derived
-def _candidates(context: Context) -> tuple[dict[str, Any], ...]:
+def _candidates(context: Context) -> tuple[Kernel, ...]:
     return tuple(
         kernel
-        for kernel in table("quantization")["kernels"]
-        if context.released_in(kernel)
-        and satisfies(devices.capability(context), kernel.get("capability", ">=0"))
-        and ("package" not in kernel or context.host.package(kernel["package"]))
-        and (model.quantization(context) != "awq" or kernel["name"] == "Marlin")
+        for kernel in quantization_table().kernels
+        if context.released_in(kernel.releases)
+        and satisfies(devices.capability(context), kernel.capability)
+        and (kernel.package is None or context.host.package(kernel.package))
+        and (model.quantization(context) != "awq" or kernel.name == "Marlin")
     )
 
 
-def _objection(context: Context, kernel: dict[str, Any], shard: Shard, scheme: Scheme) -> str | None:
-    input_step, output_step = kernel.get("steps", (1, 1))
-    if scheme.bits not in kernel.get("bits", (scheme.bits,)):
+def _objection(context: Context, kernel: Kernel, shard: Shard, scheme: Scheme) -> str | None:
+    input_step, output_step = kernel.steps
+    if kernel.bits and scheme.bits not in kernel.bits:
         return f"takes no {scheme.bits}-bit weights"
-    if scheme.group not in kernel.get("groups", (scheme.group,)):
+    if kernel.groups and scheme.group not in kernel.groups:
         return f"takes no groups of {scheme.group}"
-    if scheme.zero_points and not kernel.get("zero_points", True):
+    if scheme.zero_points and not kernel.zero_points:
         return "takes no zero points"
-    if scheme.reordered and shard.inputs != shard.linear.inputs and not kernel.get("divides_reordered", True):
+    if scheme.reordered and shard.inputs != shard.linear.inputs and not kernel.divides_reordered:
         return "cannot divide reordered inputs"
     if shard.inputs % input_step:
         return f"needs inputs in multiples of {input_step}"
     if sum(shard.outputs) % output_step:
         return f"needs outputs in multiples of {output_step}"
-    whole = {"shard": shard.inputs, "matrix": shard.linear.inputs}.get(kernel.get("whole_groups", ""), 0)
+    whole = {"shard": shard.inputs, "matrix": shard.linear.inputs, None: 0}[kernel.whole_groups]
     if 0 < scheme.group < shard.linear.inputs and whole % scheme.group:
         return f"needs whole groups of {scheme.group}"
-    return f"needs {kernel['dtype']}" if "dtype" in kernel and model.dtype(context) != kernel["dtype"] else None
+    return f"needs {kernel.dtype}" if kernel.dtype and model.dtype(context) != kernel.dtype else None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from envprobe.facts.host import Gpu
 from envprobe.facts.unknown import Unknown, need
 from envprobe.matrix import hardware
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.memory import memory_table
 from envprobe.rules.context import Context
 from envprobe.rules.span import GIB, Span, exactly, gibibytes
 
@@ -24,10 +24,10 @@ class Room(NamedTuple):
 
 
 def room_on(gpu: Gpu, context: Context) -> Room:
-    data, total = table("memory")["card"], _cuda_total(gpu)
+    data, total = memory_table().card, _cuda_total(gpu)
     if total.low <= 0:
         raise Unknown("gpus.*.memory_total_bytes")
-    own = data["large_card_context" if total.likely >= data["large_from"] * GIB else "context"]
+    own = data.large_card_context if total.likely >= data.large_from * GIB else data.context
     return Room(total, 0 if gpu.mig else held_by_others(gpu, context), gibibytes(own))
 
 
@@ -48,10 +48,10 @@ def _cuda_total(gpu: Gpu) -> Span:
         if not sizes:
             raise Unknown("gpus.*.mig_devices")
         return Span(min(sizes), sizes[0], max(sizes))
-    data, total = table("memory")["card"], need(gpu.memory_total_bytes, "gpus.*.memory_total_bytes")
+    data, total = memory_table().card, need(gpu.memory_total_bytes, "gpus.*.memory_total_bytes")
     if gpu.memory_reserved_bytes is not None:
         return exactly(total - gpu.memory_reserved_bytes)
-    span = exactly(total).minus(gibibytes(data["driver_reserve"]))
+    span = exactly(total).minus(gibibytes(data.driver_reserve))
     card = hardware.card(gpu.name) if gpu.name else None
     if card is None or card.memory_bytes != total:
         return span
@@ -60,7 +60,7 @@ def _cuda_total(gpu: Gpu) -> Span:
         best = min(card.cuda_total_bytes + 0.2 * GIB, total) if "cuda_gib" in card.seen else total
         span = Span(card.cuda_total_bytes - 0.1 * GIB, card.cuda_total_bytes, best)
     if gpu.uuid is None and gpu.ecc is None:
-        without_ecc = max(size for size in (total, *card.possible_bytes) if size <= total * (1 + data["ecc_share"]))
+        without_ecc = max(size for size in (total, *card.possible_bytes) if size <= total * (1 + data.ecc_share))
         nominal = without_ecc if card.seen else math.ceil(without_ecc / GIB) * GIB
         span = span._replace(high=span.high + nominal - total)
     return span

@@ -3,22 +3,25 @@
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
+from typing import TypeVar
 
 from envprobe.facts.host import Absent
 from envprobe.facts.unknown import Unknown
 from envprobe.matrix.releases import release
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.packages import packages_table
 from envprobe.rules.context import Context, derived
 from envprobe.rules.registry import OneOf
 from envprobe.subjects.packages.requirements import exact_pin, requirements
 from envprobe.support.versions import base_version, parse_version, satisfies
 from envprobe.support.versions import tagged_cuda as cuda_in_tag
 
-PackageTable = Annotated[str, OneOf(lambda: table("packages"))]
+LookupTable = Annotated[str, OneOf(lambda: packages_table().lookup)]
+FloorsTable = Annotated[str, OneOf(lambda: packages_table().import_floors)]
 Companion = Literal["torchvision", "torchaudio"]
+Value = TypeVar("Value")
 
 
-def by_range(entries: Mapping[str, Any], version: str | Absent) -> Any:
+def by_range(entries: Mapping[str, Value], version: str | Absent) -> Value | Absent:
     """The value under the first range that holds the version, or False."""
     if not version or base_version(version) is None:
         return False
@@ -33,9 +36,9 @@ def numbers(version: str) -> tuple[int, int, int]:
 
 
 @derived
-def lookup(context: Context, name: PackageTable, version: str) -> Any:
+def lookup(context: Context, name: LookupTable, version: str) -> Any:
     """The entry for a version in a table of matrix/packages.toml, or False."""
-    return by_range(table("packages")[name], version)
+    return by_range(packages_table().lookup[name], version)
 
 
 @derived
@@ -64,7 +67,7 @@ def cuda(context: Context, name: str) -> str | Absent:
         return False
     if tag := tagged_cuda(context, name):
         return tag
-    if name in table("packages")["companions"]:
+    if name in packages_table().companions:
         known = release("torch", _companions_torch(context, name))
     else:
         known = release(name, str(installed(context, name)))
@@ -96,10 +99,10 @@ def present(context: Context, name: str) -> str | Absent:
 
 
 @derived
-def lacking_imports(context: Context, name: PackageTable) -> str:
+def lacking_imports(context: Context, name: FloorsTable) -> str:
     """In words, the packages of a table in matrix/packages.toml that are too old for the engine to import."""
     lacking = []
-    for package, floors in table("packages")[name].items():
+    for package, floors in packages_table().import_floors[name].items():
         found, floor = context.host.package(package), by_range(floors, context.version)
         if found and floor and base_version(found) and satisfies(found, f"<{floor}"):
             lacking.append(f"{package} is {found}, and needs to be {floor} or later")
@@ -114,10 +117,10 @@ def torch_for(context: Context, name: str) -> str | Absent:
         return tag[1]
     if not version or not published(context, name):
         return False
-    if companion := table("packages")["companions"].get(name):
-        return satisfies(version, companion["versions"]) and _companions_torch(context, name)
-    if recorded := by_range(table("packages")["built_for_torch"].get(name, {}), version):
-        return str(recorded)
+    if companion := packages_table().companions.get(name):
+        return satisfies(version, companion.versions) and _companions_torch(context, name)
+    if recorded := by_range(packages_table().built_for_torch.get(name, {}), version):
+        return recorded
     return exact_pin(requirements(name, version).get("torch", "")) or False
 
 
@@ -137,7 +140,7 @@ def may_be_conda_pair(context: Context, name: Companion) -> bool:
     version, torch = installed(context, name), installed(context, "torch")
     if not version or not torch or "+" in version + torch:
         return False
-    return "{}.{}".format(*numbers(torch)) in (by_range(table("packages")["conda_torch"][name], version) or ())
+    return "{}.{}".format(*numbers(torch)) in (by_range(packages_table().conda_torch[name], version) or ())
 
 
 @derived
@@ -146,10 +149,10 @@ def matching(context: Context, name: Companion) -> str | Absent:
     torch = installed(context, "torch")
     if not torch:
         return False
-    described, (_, minor, patch) = table("packages")["companions"][name], numbers(torch)
-    version = f"{described['major']}.{minor + described['minor_ahead']}.{patch}"
-    if name == "torchaudio" and not satisfies(version, described["versions"]):
-        version = described["last"]
+    described, (_, minor, patch) = packages_table().companions[name], numbers(torch)
+    version = f"{described.major}.{minor + described.minor_ahead}.{patch}"
+    if described.last and not satisfies(version, described.versions):
+        version = described.last
     build = context.host.torch.cuda
     return version + (f"+cu{build.replace('.', '')}" if build else "")
 
@@ -170,4 +173,4 @@ def cxx11_abi(context: Context) -> bool:
 
 def _companions_torch(context: Context, name: str) -> str:
     _, minor, patch = numbers(str(installed(context, name)))
-    return f"2.{minor - table('packages')['companions'][name]['minor_ahead']}.{patch}"
+    return f"2.{minor - packages_table().companions[name].minor_ahead}.{patch}"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from envprobe.facts.model import Model
 from envprobe.facts.unknown import Unknown, need
-from envprobe.matrix.store import table
+from envprobe.matrix.tables.quantization import quantization_table
 from envprobe.rules.context import Context, derived
 from envprobe.structure.building import structure
 from envprobe.structure.matching import NameList
@@ -52,9 +52,8 @@ def recipe(context: Context) -> Recipe:
         # Some configs state the experts' format beside the quantization config, not in it.
         beside = {"expert_dtype": model.text_config(context).get("expert_dtype")}
         return read_recipe(method, beside | (model.quantization_config(context) or {}))
-    names = need(
-        table("quantization")["on_the_fly"].get(settings.quantization_flag(context)), "model.config.quantization_config"
-    )
+    asked = settings.quantization_flag(context) or ""
+    names = need(quantization_table().on_the_fly.get(asked), "model.config.quantization_config")
     schemes = {part: named_scheme(name) for part, name in names.items()}
     return Recipe(schemes.get("default"), NameList(()), experts=schemes.get("experts"))
 

@@ -7,7 +7,7 @@ from envprobe.structure import loads
 from envprobe.structure.layout import Shard, ShardLayout, distinct_shards
 from envprobe.structure.loads import RankLoad, Storage
 from envprobe.structure.schemes import modelopt_settings
-from envprobe.structure.shape import Shape, family
+from envprobe.structure.shape import Shape, common_decoder
 from envprobe.subjects.checkpoint import model
 from envprobe.subjects.command import settings
 from envprobe.subjects.devices import devices
@@ -137,7 +137,7 @@ def partly_exempt(context: Context) -> str | Absent:
 
 
 def _common_shape(context: Context) -> Shape:
-    return Shape(model.text_config(context), family("decoders", "common"))
+    return Shape(model.text_config(context), common_decoder())
 
 
 def _value_bytes(context: Context) -> int:

@@ -4,7 +4,7 @@ from envprobe.facts.unknown import Unknown
 from envprobe.rules.context import Context
 from envprobe.structure.layout import ShardLayout, stage_depths
 from envprobe.structure.parts import Description, Tower
-from envprobe.structure.shape import family
+from envprobe.structure.shape import tower_family
 from envprobe.subjects.command import flags, settings
 
 
@@ -52,11 +52,11 @@ def stated_partition(context: Context) -> list[int] | None:
 
 
 def has_data_mode(context: Context, tower: Tower) -> bool:
-    return context.released_in(family("towers", tower.kind)["data_mode_in"])
+    return context.released_in(tower_family(tower.kind).data_mode_in)
 
 
 def _is_divided(context: Context, tower: Tower) -> bool:
-    if not context.released_in(family("towers", tower.kind)["divided_in"]):
+    if not context.released_in(tower_family(tower.kind).divided_in):
         return False
     if context.spec.sharding.whole_encoder is None:
         return True
@@ -70,4 +70,4 @@ def _is_loaded(context: Context, tower: Tower) -> bool:
     limits = flags.typed(context, "--limit-mm-per-prompt")
     if not isinstance(limits, dict) or not context.behaves("skips-idle-towers"):
         return True
-    return any(limits.get(kind) != 0 for kind in family("towers", tower.kind)["inputs"])
+    return any(limits.get(kind) != 0 for kind in tower_family(tower.kind).inputs)
