@@ -8,15 +8,24 @@ from envprobe.matrix.ranges import RangedTable
 from envprobe.matrix.release import Flag, Release, flag_from
 
 
+class _Index(store.Table, frozen=True):
+    format: int
+    date: str
+    versions: dict[str, store.Words]
+
+
+_index = store.loader("releases/index", _Index)
+
+
 def matrix_date() -> str:
     """The day on which the package index was last consulted."""
-    return str(store.table("releases/index")["date"])
+    return _index().date
 
 
 @functools.cache
 def versions(package: str) -> tuple[str, ...]:
     """Oldest first, and empty for a package that is not mined."""
-    return tuple(store.table("releases/index")["versions"].get(package, ()))
+    return _index().versions.get(package, ())
 
 
 @functools.cache
@@ -45,7 +54,7 @@ def history(package: str, table: str, name: str) -> tuple[str, ...]:
 @functools.cache
 def _ranged(package: str, table: str) -> RangedTable:
     name = f"releases/{package}/{table}"
-    return RangedTable(store.table(name) if store.has_table(name) else {}, versions(package))
+    return RangedTable(store.plain_table(name) if store.has_table(name) else {}, versions(package))
 
 
 def table_names() -> set[str]:

@@ -37,7 +37,7 @@ def loader(name: str, kind: type[Kind]) -> Callable[[], Kind]:
     @functools.cache
     def load() -> Kind:
         try:
-            return decode(kind, table(name))
+            return decode(kind, plain_table(name))
         except InputError as error:
             raise InputError(f"matrix/{name}.toml: {error}") from error
 
@@ -45,8 +45,8 @@ def loader(name: str, kind: type[Kind]) -> Callable[[], Kind]:
 
 
 @functools.cache
-def table(name: str) -> dict[str, Any]:
-    """The contents of matrix/<name>.toml. Shared between callers, so never to be changed."""
+def plain_table(name: str) -> dict[str, Any]:
+    """The contents of matrix/<name>.toml, for `loader` and the mined releases. Shared, so never to be changed."""
     if IS_BUILT:
         contents: dict[str, Any] = read_compiled(name)
         return contents

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Struct
 
-from envprobe.matrix.store import table
+from envprobe.matrix.store import Table, loader
 
 Kind = Literal["derived", "check", "search"]
 # A fact's parameter that takes a flag's name. A site's rule is refused if none of its engines has such a flag.
@@ -20,12 +20,21 @@ class OneOf(Struct, frozen=True):
     names: Callable[[], Iterable[str]]
 
 
+class _Names(Table, frozen=True):
+    facts: dict[str, dict[str, str]]
+    checks: dict[str, dict[str, str]]
+    searches: dict[str, str]
+
+
+_names = loader("names", _Names)
+
+
 @functools.cache
 def locations(kind: Kind) -> dict[str, str]:
     """Each name of that kind, with the dotted path of its function under envprobe."""
     if kind == "search":
-        return dict(table("names")["searches"])
-    groups = table("names")["facts" if kind == "derived" else "checks"]
+        return dict(_names().searches)
+    groups = _names().facts if kind == "derived" else _names().checks
     return {f"{group}.{name}": path for group, members in groups.items() for name, path in members.items()}
 
 

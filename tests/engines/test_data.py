@@ -12,7 +12,7 @@ from envprobe.engines import load_engine
 from envprobe.matrix import releases
 from envprobe.matrix.engine_spec import engine_headings, engine_spec
 from envprobe.matrix.expression import compile_expression
-from envprobe.matrix.store import table
+from envprobe.matrix.store import plain_table
 from envprobe.rules.context import Engine, Server
 from envprobe.rules.flag_names import KnownFlags
 from envprobe.rules.vetting import vet_expression
@@ -47,7 +47,7 @@ def test_its_code_answers_the_protocol(engine):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_its_conditions_name_only_what_exists(engine):
     own = [f"engines/{engine}/{path.stem}" for path in ROOT.glob(f"matrix/engines/{engine}/*.toml")]
-    conditions = list(conditions_in([table(name) for name in (f"engines/{engine}", *own)]))
+    conditions = list(conditions_in([plain_table(name) for name in (f"engines/{engine}", *own)]))
     conditions += [condition for listed in engine_spec(engine).conditions.values() for condition in listed]
     for condition in conditions:
         vet_expression(compile_expression(condition), KnownFlags([engine]))
@@ -57,7 +57,7 @@ def test_its_conditions_name_only_what_exists(engine):
 def test_its_behaviours_are_ones_that_something_asks_about(engine):
     spec = engine_spec(engine)
     folder = ("engines", spec.code.partition(".")[0])
-    asked = {*table("behaviours")["asked"], *behaviours_asked(lambda path: path.parts[:2] == folder)}
+    asked = {*plain_table("behaviours")["asked"], *behaviours_asked(lambda path: path.parts[:2] == folder)}
     assert set(spec.behaviours) - asked == set()
     for value in spec.behaviours.values():
         for releases_with_it in value.values() if isinstance(value, dict) else [value]:
@@ -65,7 +65,7 @@ def test_its_behaviours_are_ones_that_something_asks_about(engine):
 
 
 def test_every_behaviour_that_is_asked_about_is_known():
-    listed = set(table("behaviours")["asked"])
+    listed = set(plain_table("behaviours")["asked"])
     assert (behaviours_asked(lambda path: path.parts[0] != "engines") | set(ABILITIES.values())) - listed == set()
     stated = {name for engine in ENGINES for name in engine_spec(engine).behaviours}
     assert (behaviours_asked(lambda path: True) | listed) - stated == set()

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
-from typing import TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from envprobe.facts.host import Absent
 from envprobe.facts.unknown import Unknown
