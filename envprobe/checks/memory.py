@@ -66,6 +66,10 @@ def context_does_not_fit(context: Context) -> Result | None:
     return Result(detail, severity, partial(_larger_cache, context, rank))
 
 
+def context_is_refused(context: Context) -> Result | None:
+    return context_does_not_fit(context) if context.behaves("refuses-context-beyond-cache") else None
+
+
 def _larger_cache(context: Context, rank: Rank) -> Iterator[Change]:
     length = budget.length(context)
     flag = settings.flag_name(context, "utilization")

@@ -18,14 +18,28 @@ Setting = Literal[
     "max_length", "no_sliding_window", "utilization", "sequences", "offload",
     "load_format", "config_path", "overrides", "trust_remote_code", "tokenizer", "tokenizer_mode", "skip_tokenizer",
 ]  # fmt: skip
-# What a parser does beyond plain argparse. envprobe/arguments/ says how each is used.
+# What a parser does beyond plain argparse.
 Habit = Literal[
-    "prefixes", "underscores", "dotted-json", "optimization-level", "overrides", "other-backends",
-    "positional-model", "positional-first", "model-flag-moves",
-    "pairs", "only-pairs", "sizes-in-json",
-    "config-booleans", "config-lists", "config-maps", "config-negations", "config-objects",
-]  # fmt: skip
-# Facts that an engine states in the language of rules. Each stands behind a `jit.*` or `cuda.*` fact.
+    "prefixes",  # A unique start of a flag's name will do.
+    "underscores",  # --a_b is --a-b.
+    "dotted-json",  # --flag.key VALUE sets one key of a JSON flag.
+    "optimization-level",  # -O3 is --optimization-level 3.
+    "overrides",  # key=value may follow the settings file.
+    "other-backends",  # The command has a second parser, for models that have no config.json.
+    "positional-model",  # The model may be given without its flag,
+    "positional-first",  # but only as the first word,
+    "model-flag-moves",  # and the value of --model is moved into that place.
+    "pairs",  # `syntax.pair_flags` take KEY=VALUE,
+    "only-pairs",  # and no JSON.
+    "sizes-in-json",  # 32k is a number inside JSON too.
+    "config-objects",  # A flag that ends in -config wants a JSON object.
+    "config-booleans",  # In a --config file: true or false is passed as text to a flag that takes a value;
+    "config-lists",  # a list gives several words;
+    "config-maps",  # a table becomes JSON;
+    "config-negations",  # and false becomes --no-key.
+]
+# Facts that an engine states in the language of rules. Each stands behind the `jit` fact of its name, but for the
+# last: whether the engine loads a CUDA forward-compatibility library of its own.
 Condition = Literal[
     "triton", "second_runner", "flashinfer_sampler", "flashinfer_gated_delta", "deep_gemm", "cuda_compat"
 ]
@@ -84,7 +98,9 @@ class Inputs(Table, frozen=True, kw_only=True):
     # A flag, to a pattern that its value matches when it is a path. Documents are also read, as YAML or JSON.
     paths: dict[str, str] = field(default_factory=dict)
     documents: dict[str, str] = field(default_factory=dict)
+    # A pattern for a settings file that is given as the first word.
     first_word_document: str | None = None
+    # The flag that names LoRA adapters, and what stands between several in one word.
     adapters: str | None = None
     adapter_separator: str | None = None
     # With none of these it listens on every address.
@@ -120,15 +136,19 @@ class ListedNames(Conditional, frozen=True, kw_only=True):
 
 
 class Successor(Table, frozen=True, kw_only=True):
-    """What to do with a flag that a release has dropped."""
+    """What to do with a flag that a release has dropped. One that has no successor is simply left out."""
 
     note: str = ""
+    # Its new name.
     becomes: str | None = None
+    # What is added or renamed in its place, and what is added for each of its values.
     flags: dict[str, str | bool] = field(default_factory=dict)
     renames: dict[str, str] = field(default_factory=dict)
     by_value: dict[str, dict[str, str | bool]] | None = None
+    # The JSON flag, and the key in it, that now hold its value.
     into: str | None = None
     member: str = ""
+    # No edit keeps its meaning.
     by_hand: bool = False
 
 
@@ -145,20 +165,27 @@ class Variables(Table, frozen=True, kw_only=True):
     prefix: str | None = None
     always_read: tuple[str, ...] = ()
     successors: dict[str, str] = field(default_factory=dict)
-    # Where they are not: those at which the engine now stops.
+    # The switch that makes an unknown one fatal.
+    strict_flag: str | None = None
+    # Where they are not mined: those at which the engine now stops.
     dropped: tuple[str, ...] = ()
     renamed: dict[str, str] = field(default_factory=dict)
 
 
 class InnerEngine(Conditional, frozen=True, kw_only=True):
-    """An engine that this one starts inside itself."""
+    """An engine that this one starts inside itself. That engine's rules run on the launch too."""
 
     engine: str
     entry: str
+    # That engine's flags, to the keys that hold their values.
     flags: dict[str, str]
+    # The flag that is given the number of GPUs.
     tp: str
+    # A key that holds further arguments.
     more_in: str | None = None
+    # The quantization methods that it is made to run in float16.
     float16_for: tuple[str, ...] = ()
+    # Flags that are given bare if their key is set, and flags that a fix may not change.
     switches: tuple[str, ...] = ()
     fixed: tuple[str, ...] = ()
 
@@ -235,11 +262,13 @@ class EngineSpec(EngineHeading, frozen=True, kw_only=True, forbid_unknown_fields
     # Flags that set the config key of the same name.
     config_key_flags: tuple[str, ...] = ()
 
-    # What it refuses, and how that is mended.
+    # What it refuses, and how that is mended. First, bounds that are not mined.
     limits: dict[str, dict[Bound, int | float]] = field(default_factory=dict)
     names: tuple[MinedNames, ...] = ()
     listed: tuple[ListedNames, ...] = ()
+    # Values that mean one thing in different releases or engines.
     synonyms: tuple[tuple[str, ...], ...] = ()
+    # Another engine's flag, to its own for the same thing.
     foreign_flags: dict[str, str] = field(default_factory=dict)
     successors: dict[str, Successor] = field(default_factory=dict)
     renamed_json_keys: dict[str, str] = field(default_factory=dict)

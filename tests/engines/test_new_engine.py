@@ -80,4 +80,5 @@ def test_its_flags_and_sharding_are_judged_and_mended(check, flags, rule, mended
 
 def test_its_memory_is_judged_and_mended(check):
     assert best_fix(check("--gpus 2 --share 0.05"), "no-room-for-kv-cache").startswith("--gpus 2 --share 0.")
+    assert "context-exceeds-kv-cache" in errors(check("--gpus 2 --context 900000"))
     assert "weights-exceed-gpu" in errors(check("", "gpus.*.memory_total_bytes=4GiB"))

@@ -51,9 +51,8 @@ def _replaced(context: Context, name: str) -> Change:
 
 
 def unknown(context: Context) -> Result | None:
-    fatal = flags.declared(context, "--fail-on-environ-validation") and flags.value(
-        context, "--fail-on-environ-validation"
-    )
+    switch = context.spec.variables.strict_flag
+    fatal = switch and flags.declared(context, switch) and flags.value(context, switch)
     # What the launch only inherits is often an image's or a cluster's own.
     names = [
         name

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from envprobe.engines.sglang.engine import defaults
+from envprobe.facts.unknown import NotApplicable
 from envprobe.rules.context import Context, derived
 from envprobe.rules.result import Change, Result
 from envprobe.subjects.devices import devices
@@ -14,6 +15,8 @@ from envprobe.support.text import size
 @derived
 def kernel_package(context: Context) -> str:
     """The name of the package that holds SGLang's kernels in this release."""
+    if context.engine_name != "sglang":
+        raise NotApplicable
     return "sglang-kernel" if context.behaves("renamed-kernel-package") else "sgl-kernel"
 
 

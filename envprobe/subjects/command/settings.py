@@ -186,4 +186,6 @@ def overrides(context: Context) -> dict[str, Any]:
 @derived
 def serves(context: Context) -> bool:
     """Whether this is an inference server with a KV cache of its own."""
-    return context.launch.entry is not None and context.spec.kind == "server"
+    if context.launch_or_none is None:
+        raise NotApplicable
+    return context.spec.kind == "server"

@@ -1,6 +1,8 @@
 """What an engine compiles as it starts. [conditions] in its data says when."""
 
 from envprobe.facts.host import Absent
+from envprobe.facts.unknown import NotApplicable
+from envprobe.matrix.engine_spec import Condition
 from envprobe.rules.conditions import engine_says
 from envprobe.rules.context import Context, derived
 from envprobe.subjects.kernels import attention
@@ -10,13 +12,13 @@ from envprobe.subjects.packages import wheels
 @derived
 def triton(context: Context) -> bool:
     """Whether Triton is sure to run, and so to build its launcher with the C compiler."""
-    return engine_says(context, "triton")
+    return _runs(context, "triton")
 
 
 @derived
 def second_runner(context: Context) -> bool:
     """Whether vLLM picks its second model runner, which prepares each batch in Triton kernels."""
-    return engine_says(context, "second_runner")
+    return _runs(context, "second_runner")
 
 
 @derived
@@ -60,4 +62,10 @@ def flashinfer_version(context: Context) -> str | Absent:
 @derived
 def deep_gemm(context: Context) -> bool:
     """Whether DeepGEMM would run, in a release that brings it and does not first look for a compiler."""
-    return engine_says(context, "deep_gemm")
+    return _runs(context, "deep_gemm")
+
+
+def _runs(context: Context, name: Condition) -> bool:
+    if not context.spec.needs_model:
+        raise NotApplicable  # Only a launcher's script could tell.
+    return engine_says(context, name)
