@@ -107,7 +107,8 @@ def _container_of(process: psutil.Process, words: list[str], env: dict[str, str]
     root = f"/proc/{process.pid}/root"
     shares_root = _attempt(lambda: os.path.samefile(root, "/"))
     if shares_root is None:
-        group, our_group = _attempt(lambda: _control_group(process.pid)), _attempt(lambda: _control_group(os.getpid()))
+        group = _attempt(lambda: _control_group(process.pid))
+        our_group = _attempt(lambda: _control_group(os.getpid()))
         is_contained = group != our_group and re.search(r"docker[-/]|kubepods|libpod-|containerd-", group or "")
         return Container("unknown") if is_contained else None
     if shares_root:

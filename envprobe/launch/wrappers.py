@@ -15,7 +15,8 @@ def unwrap(words: Sequence[str], at: int, setting: Setting) -> tuple[int, Settin
     """The index of the program, which is past the end if there is none, and the setting that it runs in."""
     while at < len(words):
         if assignment := ASSIGNMENT.fullmatch(words[at]):
-            setting, at = setting.with_variables({assignment[1]: assignment[2]}), at + 1
+            setting = setting.with_variables({assignment[1]: assignment[2]})
+            at = at + 1
             continue
         program = os.path.basename(words[at])
         wrappers = commands_table().wrappers

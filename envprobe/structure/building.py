@@ -29,7 +29,8 @@ _OTHERS = {
 
 def structure(config: dict[str, Any], text_config: dict[str, Any], text_type: str, generates: bool) -> Description:
     shape = Shape(text_config, need(decoder_family(text_type), "model.layers"))
-    hidden, vocabulary = shape.number("hidden_size"), round_up(shape.number("vocab_size"), _VOCABULARY_STEP)
+    hidden = shape.number("hidden_size")
+    vocabulary = round_up(shape.number("vocab_size"), _VOCABULARY_STEP)
     layers: dict[LayerPlan, list[int]] = {}
     for index, plan in enumerate(planned := plans(shape)):
         layers.setdefault(plan, []).append(index)

@@ -19,9 +19,12 @@ def dense_mlp(shape: Shape, kind: str) -> Block:
 
 
 def expert_mlp(shape: Shape, kind: str) -> Block:
-    hidden, experts, width = shape.number("hidden_size"), shape.number("experts"), shape.number("expert_width")
+    hidden = shape.number("hidden_size")
+    experts = shape.number("experts")
+    width = shape.number("expert_width")
     inner = shape.optional("expert_hidden_size") or hidden
-    name, bias = shape.module("moe", "experts"), bool(shape.get("mlp_bias"))
+    name = shape.module("moe", "experts")
+    bias = bool(shape.get("mlp_bias"))
     up_parts = tuple(f"{name}.0.{part}" for part in shape.family.names["expert_up_parts"])
     down_parts = (f"{name}.0.{shape.module('expert_down')}",)
     routed = Block(
@@ -40,7 +43,8 @@ def expert_mlp(shape: Shape, kind: str) -> Block:
 
 
 def mlp(shape: Shape, name: str, hidden: int, width: int, role: Role) -> Block:
-    stored, bias = tuple(f"{name}.{part}" for part in shape.family.names["up_parts"]), bool(shape.get("mlp_bias"))
+    stored = tuple(f"{name}.{part}" for part in shape.family.names["up_parts"])
+    bias = bool(shape.get("mlp_bias"))
     return Block(
         (
             Linear(f"{name}.{shape.module('up')}", hidden, _up_outputs(shape, width), "column", role, stored, bias),

@@ -49,7 +49,8 @@ def rank_loads(
 ) -> tuple[RankLoad, ...]:
     alone = ShardLayout(towers=tuple((kind, 1) for kind, _ in layout.towers))
     whole = _stage_bytes(description, alone, range(description.depth), storage._replace(expert_padding=(1, 1)))
-    loads, start = [], 0
+    loads = []
+    start = 0
     for depth in depths:
         layers = range(start, start + depth)
         caches: Counter[Cache] = Counter()
@@ -63,7 +64,8 @@ def rank_loads(
 
 
 def _stage_bytes(description: Description, layout: ShardLayout, layers: range, storage: Storage) -> int:
-    first, last = layers.start == 0, layers.stop == description.depth
+    first = layers.start == 0
+    last = layers.stop == description.depth
     total = description.whole_values * storage.value_bytes if last else 0
     if first or (last and description.tied):
         total += description.embedding_values // layout.vocabulary * storage.value_bytes
@@ -92,10 +94,13 @@ def _tower_bytes(block: Block, ranks: int, storage: Storage) -> int:
 
 
 def _shard_bytes(part: Shard, storage: Storage) -> int:
-    scheme, inputs, outputs = part.linear.scheme, part.inputs, sum(part.outputs)
+    scheme = part.linear.scheme
+    inputs = part.inputs
+    outputs = sum(part.outputs)
     if scheme and scheme.kind == "mxfp4" and part.linear.experts:
         input_step, output_step = storage.expert_padding[:: 1 if part.linear.split == "column" else -1]
-        inputs, outputs = round_up(inputs, input_step), sum(round_up(size, output_step) for size in part.outputs)
+        inputs = round_up(inputs, input_step)
+        outputs = sum(round_up(size, output_step) for size in part.outputs)
     bias = outputs * storage.value_bytes if part.linear.bias else 0
     if scheme is None:
         return inputs * outputs * storage.value_bytes + bias

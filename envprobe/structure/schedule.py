@@ -32,8 +32,10 @@ def plans(shape: Shape) -> list[LayerPlan]:
         raise shape.unknown("layer_types")
     if shape.get("one_sublayer"):
         return [LayerPlan((kind,)) for kind in mixers]
-    ratios, lenders = shape.listed("compress_ratios"), depth - shape.optional("num_kv_shared_layers")
-    overlays, result = _overlays(shape), []
+    ratios = shape.listed("compress_ratios")
+    lenders = depth - shape.optional("num_kv_shared_layers")
+    overlays = _overlays(shape)
+    result = []
     for index, (mixer, mlps) in enumerate(zip(mixers, _mlps(shape, depth), strict=True)):
         fixed: dict[str, Any] = {"borrows_cache": index >= lenders}
         if index < len(ratios) and isinstance(ratios[index], int):
@@ -66,7 +68,8 @@ def _mixers(shape: Shape, depth: int) -> list[str]:
     if usual == "chunked" and not shape.get("attention_chunk_size"):
         usual = "full"
     if listed := shape.listed("marked_layers"):
-        first, marked = shape.optional("first_layer_number"), shape.family.marked or usual
+        first = shape.optional("first_layer_number")
+        marked = shape.family.marked or usual
         return [marked if index + first in listed else usual for index in range(depth)]
     if period := shape.optional("full_period"):
         offset = period - 1 if shape.get("full_offset") is None else shape.optional("full_offset")
@@ -80,11 +83,9 @@ def _mlps(shape: Shape, depth: int) -> list[tuple[str, ...]]:
     sparse = ("dense", "experts") if shape.get("enable_moe_block") else ("experts",)
     if len(stated := shape.listed("mlp_types")) >= depth:
         return [("dense",) if kind in (0, "dense") else sparse for kind in stated[:depth]]
-    first, step, dense = (
-        shape.optional("dense_layers"),
-        shape.optional("expert_step") or 1,
-        shape.listed("mlp_only_layers"),
-    )
+    first = shape.optional("dense_layers")
+    step = shape.optional("expert_step") or 1
+    dense = shape.listed("mlp_only_layers")
     offset = step - 1 if shape.get("expert_offset") is None else shape.optional("expert_offset")
     return [sparse if i >= first and i % step == offset and i not in dense else ("dense",) for i in range(depth)]
 
@@ -93,7 +94,8 @@ def _searched_plan(shape: Shape, index: int) -> LayerPlan:
     """A layer of a model found by architecture search, whose config sizes each one."""
     try:
         attention, mlp = (shape.listed("block_configs")[index][part] for part in ("attention", "ffn"))
-        kinds, fixed = [], []
+        kinds = []
+        fixed = []
         if not attention.get("no_op") and not attention.get("replace_with_linear"):
             kinds.append("full")
             fixed.append(("kv_heads", shape.number("heads") // attention["n_heads_in_group"]))

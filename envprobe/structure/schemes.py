@@ -42,7 +42,8 @@ def modelopt_settings(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _awq(config: dict[str, Any]) -> Recipe:
-    bits, group = config.get("bits", config.get("w_bit")), config.get("group_size", config.get("q_group_size"))
+    bits = config.get("bits", config.get("w_bit"))
+    group = config.get("group_size", config.get("q_group_size"))
     skipped = _unquantized("substring", config.get("modules_to_not_convert"))
     return Recipe(_integers(bits, group, True, False), NameList(skipped), by_fused_name=True)
 
@@ -108,7 +109,8 @@ def _compressed_tensors(config: dict[str, Any]) -> Recipe:
     def entry(target: str, value: Scheme | bool) -> Entry:
         return ("regex", target[3:], value) if target.startswith("re:") else ("exact", target, value)
 
-    entries, default = [entry(name, False) for name in config.get("ignore") or ()], None
+    entries = [entry(name, False) for name in config.get("ignore") or ()]
+    default = None
     for group in (config.get("config_groups") or {}).values():
         scheme = _compressed_scheme(group["weights"], group.get("input_activations")) if group.get("weights") else None
         entries += [entry(target, scheme or False) for target in group["targets"] if target != "Linear"]
@@ -117,7 +119,8 @@ def _compressed_tensors(config: dict[str, Any]) -> Recipe:
 
 
 def _compressed_scheme(weights: dict[str, Any], activations: dict[str, Any] | None) -> Scheme:
-    bits, group = _size(weights["num_bits"]), weights.get("group_size") or -1
+    bits = _size(weights["num_bits"])
+    group = weights.get("group_size") or -1
     if weights.get("type", "int") == "int":
         reordered = weights.get("actorder") in (True, "group", "dynamic")
         scheme = _integers(bits, group, not weights.get("symmetric", True), reordered)

@@ -34,7 +34,8 @@ def _kind_by_type(part: str, config: object) -> str:
 def _tower(kind: str, shape: Shape, text_hidden: int) -> Tower:
     hidden, heads = shape.number("hidden_size"), shape.number("heads")
     width = shape.optional("mlp_width") or hidden * shape.number("mlp_ratio")
-    inner, bias = shape.optional("qkv_hidden_size") or hidden, bool(shape.get("mlp_bias"))
+    inner = shape.optional("qkv_hidden_size") or hidden
+    bias = bool(shape.get("mlp_bias"))
     qkv, out = (shape.module("attention", shape.module(name)) for name in ("qkv", "out"))
     attention = Block(
         (

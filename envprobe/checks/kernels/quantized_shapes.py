@@ -60,7 +60,8 @@ def expert_groups(context: Context) -> Result | None:
     for shard, scheme in kernels.integer_shards(context, experts=True):
         if shard.linear.split != "row" or not scheme.group or not kernels.has_fused_experts(context):
             continue
-        ragged, unit = shard.inputs % scheme.group != 0, f"groups of {scheme.group}"
+        ragged = shard.inputs % scheme.group != 0
+        unit = f"groups of {scheme.group}"
         if ragged and compressed:
             return _cut(context, shard, unit, None if context.behaves("refuses-ragged-experts") else "warning")
         too_fine = math.gcd(scheme.group, shard.inputs) < _SMALLEST_GROUP
@@ -87,7 +88,8 @@ def block_split(context: Context) -> Result | None:
 
 def marlin_tiles(context: Context) -> Result | None:
     for shard in layers.shards(context):
-        scheme, outputs = shard.linear.scheme, sum(shard.outputs)
+        scheme = shard.linear.scheme
+        outputs = sum(shard.outputs)
         aligned = shard.inputs % _MARLIN_TILE == 0 and outputs % _MARLIN_TILE == 0
         # Block scales are tested first, and more strictly.
         if scheme and not scheme.block and not aligned and _unpadded_on_marlin(context, shard, scheme):
@@ -98,7 +100,8 @@ def marlin_tiles(context: Context) -> Result | None:
 
 def nvfp4_experts(context: Context) -> Result | None:
     for shard in layers.shards(context):
-        scheme, gated = shard.linear.scheme, len(shard.outputs) > 1
+        scheme = shard.linear.scheme
+        gated = len(shard.outputs) > 1
         if scheme and scheme.kind == "nvfp4" and shard.linear.experts and gated and sum(shard.outputs) % _SCALE_TILE:
             detail = f"{shard.name} is {shard.outputs[0]} wide on a rank, not a multiple of {_SCALE_TILE // 2}."
             # Data-centre Blackwell first tries TensorRT-LLM's kernels, which pad.
@@ -118,7 +121,8 @@ def _linear_blocks(context: Context, shard: Shard, scheme: Scheme) -> Result | N
     if shard.linear.split == "row":
         ragged = shard.ranks > 1 and shard.inputs % scheme.group
         return _cut(context, shard, f"blocks of {scheme.group}") if ragged else None
-    widths, fused = shard.outputs, len(shard.outputs) > 1
+    widths = shard.outputs
+    fused = len(shard.outputs) > 1
     exempt = shard.linear.role == "gates" or kernels.has_trait(context, "ragged-attention-blocks")
     if fused and (exempt or context.behaves("fused-parts-may-be-ragged")):
         return None

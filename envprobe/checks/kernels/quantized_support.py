@@ -19,7 +19,8 @@ from envprobe.support.versions import satisfies
 
 
 def capability(context: Context) -> Result | None:
-    method, present = _method(context), devices.capability(context)
+    method = _method(context)
+    present = devices.capability(context)
     entries = [
         entry
         for entry in quantization_table().floors.get(method, ())
@@ -36,7 +37,8 @@ def capability(context: Context) -> Result | None:
 
 
 def dtype(context: Context) -> Result | None:
-    method, plain_kernels = _method(context), kernels.on_plain_kernels(context)
+    method = _method(context)
+    plain_kernels = kernels.on_plain_kernels(context)
     plain_kernels &= settings.quantization_flag(context) != "moe_wna16"
     entry = quantization_table().dtypes.get("plain" if plain_kernels else method)
     if entry is None or not context.released_in(entry.releases) or model.dtype(context) in entry.allowed:

@@ -33,10 +33,12 @@ def torch_lacks_gpu(context: Context) -> Result | None:
     for gpu in devices.used(context):
         capability = need(gpu.compute_capability, "gpus.compute_capability")
         if torch.architectures:
-            runs, offered = _runs(torch.architectures, capability), f"has code for {' '.join(torch.architectures)}"
+            runs = _runs(torch.architectures, capability)
+            offered = f"has code for {' '.join(torch.architectures)}"
         else:
             served = _served_by_published_torch(context)
-            runs, offered = satisfies(capability, served), f"serves compute capability {served}"
+            runs = satisfies(capability, served)
+            offered = f"serves compute capability {served}"
         if not runs:
             detail = f"{_described(gpu)}; torch {torch.version} for CUDA {torch.cuda} {offered}."
             # With no launch, another GPU may be the one that is meant.
@@ -59,10 +61,12 @@ def engine_lacks_gpu(context: Context) -> Result | None:
 
 
 def engine_cuda_differs(context: Context) -> Result | None:
-    build, torch = cuda.engine_build(context), need(context.host.torch.cuda, "torch.cuda")
+    build = cuda.engine_build(context)
+    torch = need(context.host.torch.cuda, "torch.cuda")
     if not (build and torch) or wheels.numbers(build)[0] == wheels.numbers(torch)[0]:
         return None
-    major, toolkit = wheels.numbers(build)[0], context.host.system.nvcc
+    major = wheels.numbers(build)[0]
+    toolkit = context.host.system.nvcc
     detail = f"{context.spec.title} {context.version} links libcudart.so.{major}, and torch brings CUDA {torch}."
     changes = functools.partial(_other_builds, context)
     if toolkit and wheels.numbers(toolkit)[0] == major:
@@ -85,7 +89,8 @@ def torch_without_cuda(context: Context) -> Result:
 
 
 def abi_differs(context: Context) -> Result:
-    torch, engine = wheels.installed(context, "torch"), f"{context.spec.title} {context.version}"
+    torch = wheels.installed(context, "torch")
+    engine = f"{context.spec.title} {context.version}"
     detail = f"torch {torch} uses the C++11 ABI, and the wheels of {engine} do not."
     return Result(detail, changes=lambda: _other_builds(context))
 
@@ -107,7 +112,8 @@ def _runs(targets: Sequence[str], capability: str) -> bool:
 
 
 def _served_by_published_torch(context: Context) -> str:
-    version, build = wheels.installed(context, "torch"), context.host.torch.cuda
+    version = wheels.installed(context, "torch")
+    build = context.host.torch.cuda
     if version and build and wheels.published(context, "torch"):
         for entry in packages_table().torch.capabilities:
             if satisfies(build, entry.cuda) and satisfies(version, entry.torch):

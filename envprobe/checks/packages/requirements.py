@@ -44,7 +44,8 @@ def transformers_refuses(context: Context) -> Result | None:
 
 
 def python_outside_range(context: Context) -> Result | None:
-    wanted, found = context.release.build("python"), need(context.host.python.version, "python.version")
+    wanted = context.release.build("python")
+    found = need(context.host.python.version, "python.version")
     if not wanted or satisfies(found, wanted):
         return None
     floor = re.search(r">=\s*([\d.]+)", wanted)
@@ -57,7 +58,8 @@ def python_outside_range(context: Context) -> Result | None:
 
 def _unmet(context: Context, requires: Mapping[str, str], names: Iterable[str]) -> Iterator[str]:
     for name in names:
-        installed, wanted = context.host.package(name), requires.get(name)
+        installed = context.host.package(name)
+        wanted = requires.get(name)
         try:
             if installed and wanted and not satisfies(installed, wanted):
                 yield name

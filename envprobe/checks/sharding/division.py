@@ -33,7 +33,8 @@ def kv_heads(context: Context) -> Result | None:
 
 
 def vocabulary(context: Context) -> Result | None:
-    rows, ranks = plain(context).vocabulary, layers.layout(context).vocabulary
+    rows = plain(context).vocabulary
+    ranks = layers.layout(context).vocabulary
     if rows % ranks == 0 or context.behaves("pads-vocabulary"):
         return None
     return Result(f"{ranks} ranks cannot share the {rows} rows of the padded vocabulary equally.")
@@ -77,12 +78,14 @@ def experts(context: Context) -> Result | None:
     spare = context.server.spare_experts(context)
     if spare is None:
         return None
-    total, ranks = layers.experts(context) + spare, settings.ep(context)
+    total = layers.experts(context) + spare
+    ranks = settings.ep(context)
     return Result(f"{ranks} ranks cannot share {total} experts equally.") if total % ranks else None
 
 
 def context_parallel_heads(context: Context) -> Result | None:
-    tp, ranks = settings.tp(context), int(flags.number(context, "--decode-context-parallel-size"))
+    tp = settings.tp(context)
+    ranks = int(flags.number(context, "--decode-context-parallel-size"))
     for count in _kv_head_counts(context):
         if ranks > tp // count:
             return Result(

@@ -20,7 +20,8 @@ def unsupported(context: Context) -> Result | None:
 
 
 def too_many_stages(context: Context) -> Result | None:
-    stages, depth = settings.pp(context), _depth(context)
+    stages = settings.pp(context)
+    depth = _depth(context)
     return Result(f"{stages} stages would share {depth} layers.") if stages > depth else None
 
 

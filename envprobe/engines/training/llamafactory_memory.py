@@ -26,7 +26,8 @@ class State(NamedTuple):
 
 
 def state_does_not_fit(context: Context) -> Result | None:
-    data, gpus = memory_table().training, devices.used(context)
+    data = memory_table().training
+    gpus = devices.used(context)
     if not gpus or _beyond_the_floor(context, data):
         raise NotApplicable
     state = _on_each_gpu(context, data)
@@ -60,7 +61,9 @@ def _beyond_the_floor(context: Context, data: TrainingMemory) -> bool:
 
 
 def _on_each_gpu(context: Context, data: TrainingMemory) -> State:
-    whole, stage, zero = _whole(context, data), training.zero_stage(context), training.zero(context)
+    whole = _whole(context, data)
+    stage = training.zero_stage(context)
+    zero = training.zero(context)
 
     def share(divided_from: int, offload: str) -> float:
         if stage < divided_from:

@@ -43,11 +43,10 @@ model_data = loader("engines/vllm/models", ModelData)
 
 
 def modelopt_too_new(context: Context) -> Result | None:
-    since, described = (
-        quantization_table().modelopt_since,
-        modelopt_settings(model.quantization_config(context) or {}),
-    )
-    algorithm, layers = str(described.get("quant_algo")).upper(), described.get("quantized_layers")
+    since = quantization_table().modelopt_since
+    described = modelopt_settings(model.quantization_config(context) or {})
+    algorithm = str(described.get("quant_algo")).upper()
+    layers = described.get("quantized_layers")
     needs = {algorithm: since.whole.get(algorithm)}
     if algorithm == "MIXED_PRECISION" and isinstance(layers, dict):
         used = {str(layer.get("quant_algo")).upper() for layer in layers.values() if isinstance(layer, dict)}
@@ -93,7 +92,9 @@ def layer_types_refused(context: Context) -> Result | None:
     kinds = saved.get("layer_types") if isinstance(saved, dict) else None
     if not isinstance(kinds, list):
         return None
-    known, family, layers = model_data(), str(saved.get("model_type")), saved.get("num_hidden_layers")
+    known = model_data()
+    family = str(saved.get("model_type"))
+    layers = saved.get("num_hidden_layers")
     refusals = [
         (entry.transformers, f"does not know the layer type {kind}")
         for kind, entry in known.layer_types_unknown.items()

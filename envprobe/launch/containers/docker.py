@@ -32,7 +32,8 @@ class Run(NamedTuple):
 
 def container_run(words: Sequence[str], at: int, outer: Setting) -> Run | None:
     """The container that the program at `words[at]` starts, or None for another of its subcommands."""
-    syntax, program = commands_table().containers, os.path.basename(words[at])
+    syntax = commands_table().containers
+    program = os.path.basename(words[at])
     at = leading_options(words, at + 1, valued=syntax.global_valued.split())[1]
     at += words[at : at + 1] == ["container"]
     if words[at : at + 1] not in (["run"], ["create"]):

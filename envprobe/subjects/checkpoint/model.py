@@ -25,7 +25,8 @@ def config(context: Context) -> dict[str, Any]:
 @derived
 def text_config(context: Context) -> dict[str, Any]:
     """The language model's part, under the standard key names and with its class's defaults."""
-    known, whole = configs_table(), config(context)
+    known = configs_table()
+    whole = config(context)
     part = whole
     for key in known.text_parts:
         if isinstance(part.get(key), dict):
@@ -207,7 +208,8 @@ def _window_disabled(context: Context) -> bool:
 
 
 def _stated_length(context: Context) -> float | None:
-    known, text = configs_table().lengths, text_config(context)
+    known = configs_table().lengths
+    text = text_config(context)
     if limit := positive(context.model.documents.get("sentence_bert_config.json", {}), "max_seq_length"):
         return limit
     stated = [length for key in known.keys if (length := positive(text, key))]

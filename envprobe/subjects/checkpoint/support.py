@@ -60,7 +60,8 @@ def in_transformers(context: Context, table_name: MinedTable, name: str) -> Any:
     installed = context.package("transformers")
     if installed is False:
         raise NotApplicable
-    version, known = base_version(installed), releases.versions("transformers")
+    version = base_version(installed)
+    known = releases.versions("transformers")
     if version is None or not known:
         raise Unknown("packages.transformers")
     nearest = next((each for each in known if (parse_version(each) or version) >= version), known[-1])

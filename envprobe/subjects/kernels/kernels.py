@@ -39,7 +39,8 @@ def has_marlin(context: Context) -> bool:
 @derived
 def on_plain_kernels(context: Context) -> bool:
     """Whether an AWQ or GPTQ checkpoint stays with its method's own, older kernels."""
-    method, marlin = model.quantization(context), quantization_table().marlin
+    method = model.quantization(context)
+    marlin = quantization_table().marlin
     if method not in ("awq", "gptq") or context.behaves(f"one-{method}-method"):
         return False
     if settings.quantization_flag(context) == method or not context.behaves(f"{method}-marlin"):

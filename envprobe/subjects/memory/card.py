@@ -24,7 +24,8 @@ class Room(NamedTuple):
 
 
 def room_on(gpu: Gpu, context: Context) -> Room:
-    data, total = memory_table().card, _cuda_total(gpu)
+    data = memory_table().card
+    total = _cuda_total(gpu)
     if total.low <= 0:
         raise Unknown("gpus.*.memory_total_bytes")
     own = data.large_card_context if total.likely >= data.large_from * GIB else data.context
@@ -33,7 +34,8 @@ def room_on(gpu: Gpu, context: Context) -> Room:
 
 def held_by_others(gpu: Gpu, context: Context) -> int:
     """Where that is not known it counts as nothing, which can only make the verdict milder."""
-    used, launch = gpu.memory_used_bytes or 0, context.launch_or_none
+    used = gpu.memory_used_bytes or 0
+    launch = context.launch_or_none
     if launch is None or launch.pid is None:
         return used
     if launch.held_bytes is None or gpu.uuid is None:
@@ -48,7 +50,8 @@ def _cuda_total(gpu: Gpu) -> Span:
         if not sizes:
             raise Unknown("gpus.*.mig_devices")
         return Span(min(sizes), sizes[0], max(sizes))
-    data, total = memory_table().card, need(gpu.memory_total_bytes, "gpus.*.memory_total_bytes")
+    data = memory_table().card
+    total = need(gpu.memory_total_bytes, "gpus.*.memory_total_bytes")
     if gpu.memory_reserved_bytes is not None:
         return exactly(total - gpu.memory_reserved_bytes)
     span = exactly(total).minus(gibibytes(data.driver_reserve))

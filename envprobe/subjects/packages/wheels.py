@@ -102,7 +102,8 @@ def lacking_imports(context: Context, name: FloorsTable) -> str:
     """In words, the packages of a table in matrix/packages.toml that are too old for the engine to import."""
     lacking = []
     for package, floors in packages_table().import_floors[name].items():
-        found, floor = context.host.package(package), by_range(floors, context.version)
+        found = context.host.package(package)
+        floor = by_range(floors, context.version)
         if found and floor and base_version(found) and satisfies(found, f"<{floor}"):
             lacking.append(f"{package} is {found}, and needs to be {floor} or later")
     return "; ".join(lacking)

@@ -32,7 +32,8 @@ def plain(context: Context) -> Description:
 @derived
 def description(context: Context) -> Description:
     """The model's layers, each matrix with its quantization."""
-    method, asked = model.quantization(context), settings.quantization_flag(context)
+    method = model.quantization(context)
+    asked = settings.quantization_flag(context)
     if not method and not asked:
         return plain(context)
     # Converting a checkpoint on the fly leaves its plain tensors with nothing to tell.
@@ -59,7 +60,8 @@ def recipe(context: Context) -> Recipe:
 
 
 def _kept(context: Context, key: object, build: Callable[[], Description]) -> Description:
-    kept, key = _KEPT.setdefault(context.model, {}), (key, repr(settings.overrides(context)))
+    kept = _KEPT.setdefault(context.model, {})
+    key = (key, repr(settings.overrides(context)))
     if key not in kept:
         try:
             kept[key] = build()

@@ -97,7 +97,8 @@ def cache_value_bytes(context: Context) -> float:
 @derived
 def rank_loads(context: Context) -> tuple[RankLoad, ...]:
     """The weights and caches of one rank in each pipeline stage."""
-    spread, depths = layout(context), requested_depths(context, plain(context).depth)
+    spread = layout(context)
+    depths = requested_depths(context, plain(context).depth)
     storage = Storage(
         _value_bytes(context),
         cache_value_bytes(context),
@@ -125,7 +126,8 @@ def stage_without_attention(context: Context) -> bool:
 @derived
 def partly_exempt(context: Context) -> str | Absent:
     """The first fused matrix of which the quantization config exempts some parts and not others."""
-    shapes, entries = plain(context), recipe(context).entries
+    shapes = plain(context)
+    entries = recipe(context).entries
     for block, indices in shapes.runs:
         fused = [linear for linear in block.linears if len(linear.stored) > 1 and not linear.experts]
         for index in {entries.signature(index): index for index in reversed(indices)}.values():
