@@ -3,6 +3,7 @@
 import shutil
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +18,40 @@ class CompileMatrix(BuildHookInterface):
         if version == "editable":
             return
         sys.path.insert(0, self.root)
-        from envprobe.matrix import rulebook, store
-        from envprobe.workflow.knowledge import compile_rule
-
         self._folder = tempfile.mkdtemp()
-        for path in Path(store.DATA_DIR).rglob("*.toml"):
-            if not path.is_relative_to(rulebook.SHIPPED):
-                name = str(path.relative_to(store.DATA_DIR).with_suffix(""))
-                store.write_compiled(self._folder, name, store.parse_table(name))
-        rules = [compile_rule(path) for path in rulebook.rule_paths(rulebook.SHIPPED)]
-        store.write_compiled(self._folder, rulebook.COMPILED_NAME, rules)
+        _compile_into(self._folder)
         build_data["force_include"][self._folder] = "envprobe/matrix/compiled"
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         if self._folder:
             shutil.rmtree(self._folder)
+
+
+def _compile_into(folder: str) -> None:
+    from envprobe.matrix import rulebook, store
+    from envprobe.matrix.expression import compile_expression
+    from envprobe.rules import conditions
+    from envprobe.workflow.knowledge import compile_file
+
+    rule_files, compiled_conditions = rulebook.shipped_paths(), {}
+    rules = {Path(path).name: compile_file(path) for path in rule_files}
+    store.write_compiled(folder, rulebook.COMPILED_NAME, rules)
+    for path in sorted(set(Path(store.DATA_DIR).rglob("*.toml")) - set(map(Path, rule_files))):
+        name = str(path.relative_to(store.DATA_DIR).with_suffix(""))
+        table = store.parse_table(name)
+        store.write_compiled(folder, name, table)
+        if name.startswith("engines/"):
+            compiled_conditions |= {text: compile_expression(text) for text in _conditions_in(table)}
+    store.write_compiled(folder, conditions.COMPILED_NAME, compiled_conditions)
+
+
+def _conditions_in(data: Any) -> Iterator[str]:
+    if isinstance(data, list):
+        for item in data:
+            yield from _conditions_in(item)
+    elif isinstance(data, dict):
+        if isinstance(data.get("when"), str):
+            yield data["when"]
+        for listed in data.get("conditions", {}).values():
+            yield from listed
+        yield from _conditions_in(list(data.values()))

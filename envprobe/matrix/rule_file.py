@@ -75,9 +75,8 @@ def read_rule_file(path: str) -> RuleFile:
     return written
 
 
-def compile_rule_file(path: str, vet: Callable[[Rule, RuleFile], None] | None = None) -> tuple[Any, ...]:
+def compile_rule(written: RuleFile, path: str, vet: Callable[[Rule, RuleFile], None] | None = None) -> tuple[Any, ...]:
     """`vet` raises InputError for a name that does not exist. It is passed in, since the names' code lies above."""
-    written = read_rule_file(path)
     compiler = _Compiler(path)
     when = compiler.expression("when", written.when)
     prose = Prose(

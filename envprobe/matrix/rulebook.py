@@ -11,10 +11,11 @@ from envprobe.matrix.store import DATA_DIR, IS_BUILT, read_compiled
 from envprobe.support.cache import file_stamp, recall, remember
 
 SHIPPED = os.path.join(DATA_DIR, "rules")
+FLAG_PAIRS = os.path.join(DATA_DIR, "flag-pairs.toml")
 COMPILED_NAME = "rules"
-_COMPILER = ("expression.py", "needs.py", "rule.py", "rule_file.py")
-# From a rule file's path to the fields of its Rule.
-Compile = Callable[[str], tuple[Any, ...]]
+_COMPILER = ("expression.py", "flag_pairs.py", "needs.py", "rule.py", "rule_file.py")
+# From a file's path to the fields of each Rule in it.
+Compile = Callable[[str], list[tuple[Any, ...]]]
 
 
 def rule_paths(folder: str) -> list[str]:
@@ -29,25 +30,32 @@ def rule_paths(folder: str) -> list[str]:
     return sorted(paths)
 
 
-def load_rules(site_folders: Sequence[str], compile_rule: Compile) -> tuple[Rule, ...]:
-    rules = {fields[0]: Rule(*fields) for fields in read_compiled(COMPILED_NAME)} if IS_BUILT else {}
+def shipped_paths() -> list[str]:
+    return [*rule_paths(SHIPPED), FLAG_PAIRS]
+
+
+def load_rules(site_folders: Sequence[str], compile_file: Compile) -> tuple[Rule, ...]:
+    rules: dict[str, Rule] = {}
     for folder in dict.fromkeys((SHIPPED, *site_folders)):
-        if IS_BUILT and folder == SHIPPED:
-            continue
-        for path, (_, fields) in _compiled(folder, compile_rule).items():
-            rule = Rule(*fields)
+        came_compiled = IS_BUILT and folder == SHIPPED
+        files = read_compiled(COMPILED_NAME) if came_compiled else _compiled(folder, compile_file)
+        found = [(Rule(*fields), path) for path, compiled in files.items() for fields in compiled]
+        if folder == SHIPPED:
+            # A row of a table takes the place that its file would have.
+            found.sort(key=lambda pair: f"{pair[0].category}/{pair[0].id}.toml")
+        for rule, path in found:
             if rule.id in rules:
                 raise InputError(f"{path}: another rule already has the id {rule.id}")
             rules[rule.id] = rule
     return tuple(rules.values())
 
 
-def _compiled(folder: str, compile_rule: Compile) -> dict[str, tuple[Any, Any]]:
+def _compiled(folder: str, compile_file: Compile) -> dict[str, list[tuple[Any, ...]]]:
     try:
-        stamps = file_stamp(rule_paths(folder))
+        stamps = file_stamp(shipped_paths() if folder == SHIPPED else rule_paths(folder))
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}") from error
-    if not stamps and folder != SHIPPED:
+    if not stamps:
         raise InputError(f"{folder}: holds no rule files (*.toml)")
     key = f"rules:{os.path.abspath(folder)}"
     kinds = tuple((name, heading.kind) for name, heading in engine_headings().items())
@@ -57,7 +65,7 @@ def _compiled(folder: str, compile_rule: Compile) -> dict[str, tuple[Any, Any]]:
     for stamp in stamps:
         path = stamp[0]
         is_current = path in earlier and earlier[path][0] == stamp
-        current[path] = earlier[path] if is_current else (stamp, compile_rule(path))
+        current[path] = earlier[path] if is_current else (stamp, compile_file(path))
     if current != earlier:
         remember(key, compiler_stamp, current)
-    return current
+    return {path: compiled for path, (_, compiled) in current.items()}

@@ -7,10 +7,12 @@ from typing import TypeVar
 from envprobe.facts.unknown import NotApplicable, Unknown
 from envprobe.matrix.engine_spec import Condition, Conditional
 from envprobe.matrix.rule import Node
+from envprobe.matrix.store import IS_BUILT, read_compiled
 from envprobe.rules.context import Context
 from envprobe.rules.evaluate import evaluate
 
 Entry = TypeVar("Entry", bound=Conditional)
+COMPILED_NAME = "conditions"
 
 
 def engine_says(context: Context, name: Condition) -> bool:
@@ -36,7 +38,14 @@ def applicable(context: Context, entries: Iterable[Entry]) -> Iterator[Entry]:
 
 
 @functools.cache
+def _came_compiled() -> dict[str, Node]:
+    return read_compiled(COMPILED_NAME) if IS_BUILT else {}
+
+
+@functools.cache
 def _compiled(condition: str) -> Node:
+    if condition in _came_compiled():
+        return _came_compiled()[condition]
     from envprobe.matrix.expression import compile_expression
 
     return compile_expression(condition)

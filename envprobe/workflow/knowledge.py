@@ -6,22 +6,26 @@ from typing import Any
 from envprobe.facts.host import Host
 from envprobe.matrix import releases
 from envprobe.matrix.rule import Matrix
-from envprobe.matrix.rulebook import SHIPPED, load_rules
+from envprobe.matrix.rulebook import FLAG_PAIRS, SHIPPED, load_rules
 
 
 def load_matrix(site_folders: Sequence[str] = ()) -> Matrix:
-    return Matrix(load_rules(site_folders, compile_rule), releases.matrix_date())
+    return Matrix(load_rules(site_folders, compile_file), releases.matrix_date())
 
 
-def compile_rule(path: str) -> tuple[Any, ...]:
+def compile_file(path: str) -> list[tuple[Any, ...]]:
     # Few runs meet a rule that is not yet compiled, and the others need not load the compiler.
-    from envprobe.matrix.rule_file import compile_rule_file
+    from envprobe.matrix.flag_pairs import as_rule_file, flag_pairs
+    from envprobe.matrix.rule_file import compile_rule, read_rule_file
 
+    # The tests vet the shipped rules.
+    if path == FLAG_PAIRS:
+        return [compile_rule(as_rule_file(name, pair), path) for name, pair in flag_pairs().items()]
     if path.startswith(f"{SHIPPED}/"):
-        return compile_rule_file(path)  # The tests vet these.
+        return [compile_rule(read_rule_file(path), path)]
     from envprobe.rules.vetting import vet_rule
 
-    return compile_rule_file(path, vet_rule)
+    return [compile_rule(read_rule_file(path), path, vet_rule)]
 
 
 def with_installed_tables(matrix: Matrix, host: Host) -> Matrix:

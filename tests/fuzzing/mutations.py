@@ -139,5 +139,9 @@ def known_words(pattern):
     judging = ("arguments", "structure", "rules", "subjects", "engines", "checks", "whatif", "judge", "search")
     paths = [path for package in judging for path in ROOT.glob(f"envprobe/{package}/**/*.py")]
     paths += ROOT.glob("matrix/[!r]*.toml")
-    paths += [*ROOT.glob("matrix/rules/*/*.toml"), *ROOT.glob("matrix/engines/**/*.toml")]
+    paths += [
+        *ROOT.glob("matrix/rules/*/*.toml"),
+        ROOT / "matrix/flag-pairs.toml",
+        *ROOT.glob("matrix/engines/**/*.toml"),
+    ]
     return sorted({word for path in paths for word in re.findall(f'"({pattern})"', path.read_text())})

@@ -8,12 +8,11 @@ from msgspec.structs import replace
 
 from envprobe.judge import inputs
 from envprobe.judge.evaluation import Evaluation
-from envprobe.matrix.rule_file import read_rule_file
-from envprobe.matrix.rulebook import SHIPPED, rule_paths
 from envprobe.whatif.effective_host import as_seen_by
 from envprobe.workflow.knowledge import load_matrix
 from tests.harness import ROOT
 from tests.rules.examples import build
+from tests.rules.shipped import WRITTEN
 
 EVERY = ("error", "warning", "info")
 
@@ -30,10 +29,10 @@ def matrices():
     return matrix, matrix._replace(rules=tuple(replace(rule, needs=()) for rule in matrix.rules))
 
 
-@pytest.mark.parametrize("path", rule_paths(SHIPPED)[::8], ids=lambda path: path.rpartition("/")[2])
-def test_each_example_is_judged_alike_afresh_and_as_a_what_if_of_the_one_before(envprobe, matrices, path):
+@pytest.mark.parametrize("rule", WRITTEN[::8], ids=lambda rule: rule.id)
+def test_each_example_is_judged_alike_afresh_and_as_a_what_if_of_the_one_before(envprobe, matrices, rule):
     matrix, without_needs = matrices
-    for before, after in pairwise(read_rule_file(path).examples):
+    for before, after in pairwise(rule.examples):
         earlier, _ = evaluated(before, matrix)
         assert evaluated(after, matrix, earlier)[1] == evaluated(after, without_needs)[1]
 

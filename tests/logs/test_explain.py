@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from envprobe.matrix.rule_file import read_rule_file
-from envprobe.matrix.rulebook import SHIPPED, rule_paths
+from tests.rules.shipped import WRITTEN
 from tests.scenes import RTX_4090, write_host, write_model
 
 START = [
@@ -153,7 +152,7 @@ def test_every_rules_log_example_is_put_down_to_some_rule(envprobe):
     from envprobe.workflow.knowledge import load_matrix
 
     rules = {rule.id: rule for rule in load_matrix().rules}
-    for written in map(read_rule_file, rule_paths(SHIPPED)):
+    for written in WRITTEN:
         for line in written.log_examples:
             Path("log").write_text(line)
             assert [match.rule for match in read_log("log", [rules[written.id]]).matches] == [written.id], line

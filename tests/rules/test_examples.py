@@ -7,18 +7,17 @@ import pytest
 
 from envprobe.judge.evaluation import Evaluation, Fired
 from envprobe.judge.report import finding_of
-from envprobe.matrix.rule_file import compile_rule_file, read_rule_file
-from envprobe.matrix.rulebook import SHIPPED, rule_paths
+from envprobe.matrix.rule_file import compile_rule
 from envprobe.rules.vetting import vet_rule
 from envprobe.search.fixes import fixes_for
 from envprobe.whatif.effective_host import as_seen_by
 from envprobe.workflow.knowledge import load_matrix
 from tests.rules.examples import build
+from tests.rules.shipped import FILES, WRITTEN
 
-FILES = {path: read_rule_file(path) for path in rule_paths(SHIPPED)}
 EXAMPLES = [
     pytest.param(rule.id, example, id=f"{rule.id}-{index}")
-    for rule in FILES.values()
+    for rule in WRITTEN
     for index, example in enumerate(rule.examples)
 ]
 
@@ -28,11 +27,13 @@ def matrix():
     return load_matrix()
 
 
-@pytest.mark.parametrize("path", FILES, ids=[rule.id for rule in FILES.values()])
-def test_rule_is_complete(path):
-    rule = FILES[path]
-    compile_rule_file(path, vet_rule)
-    assert os.path.basename(os.path.dirname(path)) == rule.category
+def test_each_file_lies_in_its_categorys_folder():
+    assert [path for path, rule in FILES.items() if os.path.basename(os.path.dirname(path)) != rule.category] == []
+
+
+@pytest.mark.parametrize("rule", WRITTEN, ids=lambda rule: rule.id)
+def test_rule_is_complete(rule):
+    compile_rule(rule, rule.id, vet_rule)
     assert rule.explanation
     assert rule.sources and all(source.startswith("https://") for source in rule.sources)
     assert rule.fixes or rule.check or rule.severity == "info"
