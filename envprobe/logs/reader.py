@@ -1,5 +1,6 @@
 """Finds in a log the signatures of rules, the first real exception, and what was launched."""
 
+import functools
 import re
 from collections import deque
 from collections.abc import Iterable, Sequence
@@ -17,6 +18,8 @@ from envprobe.support.secrets import mask_text
 _EXCEPTION = re.compile(
     r"\s*(?:[\w.]*(?:Error|Exception|Interrupt|Exit)\b(?:\(\w+\))?(?::|$)|[\w.-]+(?: [\w.-]+)? ?: error: )"
 )
+# There are more of them than `re` keeps compiled.
+_signature = functools.cache(re.compile)
 _UNDERLINE = re.compile(r"[\s^~]*")
 _ALARMING = re.compile(r"rror|RROR|xception|WARN|ail|annot|not |nvalid|assert")
 _ROUTINE = ("INFO", "DEBUG")
@@ -83,7 +86,7 @@ class _Clues:
 class _Scan:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.data = logs_table()
-        self.signatures = [(rule.id, re.compile(pattern)) for rule in rules for pattern in rule.log]
+        self.signatures = [(rule.id, _signature(pattern)) for rule in rules for pattern in rule.log]
         self.wrappers = re.compile("|".join(self.data.wrappers))
         self.clues = _Clues()
         self.is_empty = True

@@ -19,6 +19,10 @@ def row_report(part, number):
     return checked(row_as_case(grid(part)[number]))
 
 
+def row_name(number, row):
+    return f"row {number + 1}: {' '.join([row['model'], *row['args']])} on {row['vllm']}"
+
+
 def findings(report, *severities, categories=None):
     return [
         f
@@ -78,7 +82,7 @@ def explained(part):
 def _agreement(part, accepted):
     for number, row in enumerate(grid(part)):
         if row["ok"] == accepted:
-            yield f"grid row {number + 1}", bool(findings(row_report(part, number), "error")) != accepted
+            yield row_name(number, row), bool(findings(row_report(part, number), "error")) != accepted
 
 
 def refuses_too(part):
@@ -111,7 +115,7 @@ def kv_cache_bytes_error(part):
 def param_bytes_error(part):
     for number, row in enumerate(grid(part)):
         if row["ok"] and row["param_bytes"]:
-            yield f"grid row {number + 1}", _error(row_report(part, number), "weights_bytes", row["param_bytes"])
+            yield row_name(number, row), _error(row_report(part, number), "weights_bytes", row["param_bytes"])
 
 
 SHARES = (caught, no_false_error, quiet, fix_holds, explained, refuses_too, accepts_too)

@@ -1,42 +1,42 @@
-"""The figures of docs/accuracy.md do not fall."""
+"""The figures of docs/accuracy.md do not fall. Each miss is known by name, so that one cannot replace another."""
 
 import pytest
 
+from envprobe.support.reading import parse_toml
 from tests.regression import figures
-from tests.regression.cases import FIRST, LATER, cases, checked, grid, overlaid
+from tests.regression.cases import FIRST, HERE, LATER, PARTS, cases, checked, overlaid
 from tests.scenes import finding, rules
 
-
-def test_launches():
-    assert figures.misses(FIRST, figures.no_false_error) == []
-    assert figures.misses(FIRST, figures.caught) == []
-    assert len(figures.misses(FIRST, figures.quiet)) <= 2
-    assert len(figures.misses(FIRST, figures.fix_holds)) <= 1
-    assert figures.median(FIRST, figures.weights_bytes_error) <= 0.01
-    assert figures.median(FIRST, figures.kv_cache_bytes_error) <= 0.02
+KNOWN_MISSES = parse_toml((HERE / "known_misses.toml").read_text(), "known_misses.toml")
 
 
-def test_later_launches():
-    assert figures.misses(LATER, figures.no_false_error) == []
-    assert len(figures.misses(LATER, figures.caught)) <= 5
+def assert_only_known_misses(part, *shares):
+    found = {share.__name__: sorted(figures.misses(part, share)) for share in shares}
+    assert found == {name: sorted(KNOWN_MISSES[part].get(name, ())) for name in found}
 
 
-def test_error_lines():
-    assert len(figures.misses(FIRST, figures.explained)) <= 3
+@pytest.mark.parametrize("part", PARTS)
+def test_launches(part):
+    assert_only_known_misses(part, figures.no_false_error, figures.caught, figures.quiet, figures.fix_holds)
+    if part == FIRST:
+        assert figures.median(part, figures.weights_bytes_error) <= 0.01
+        assert figures.median(part, figures.kv_cache_bytes_error) <= 0.02
 
 
-def test_launches_that_vllm_refuses():
-    assert figures.misses(FIRST, figures.refuses_too) == []
+@pytest.mark.parametrize("part", PARTS)
+def test_error_lines(part):
+    assert_only_known_misses(part, figures.explained)
 
 
-def test_launches_that_vllm_accepts():
-    assert figures.misses(FIRST, figures.accepts_too) == []
-    assert figures.median(FIRST, figures.param_bytes_error) <= 0.001
+@pytest.mark.parametrize("part", PARTS)
+def test_launches_that_vllm_refuses(part):
+    assert_only_known_misses(part, figures.refuses_too)
 
 
-def test_a_sample_of_the_later_verdicts_of_vllm():
-    for number, row in list(enumerate(grid(LATER)))[::10]:
-        assert bool(rules(figures.row_report(LATER, number))) != row["ok"], row
+@pytest.mark.parametrize("part", PARTS)
+def test_launches_that_vllm_accepts(part):
+    assert_only_known_misses(part, figures.accepts_too)
+    assert figures.median(part, figures.param_bytes_error) <= 0.001
 
 
 def test_the_split_group_is_mended_by_two_stages_in_float16():
