@@ -2,10 +2,16 @@
 
 import json
 import shutil
+import tarfile
 from pathlib import Path
 
 import pytest
 
+from envprobe.audit import files
+from envprobe.facts.audit import Alert, State
+from envprobe.facts.codec import document
+from envprobe.facts.fingerprint import host_document
+from envprobe.facts.host import Host
 from tests.harness import ROOT
 from tests.scenes import finding, write_model
 
@@ -58,7 +64,7 @@ def test_our_files_as_windows_saves_them(envprobe, encoding):
         options = [f"--host={folder}/host.json", f"--matrix={folder}/rules", f"--config={folder}/envprobe.toml"]
         return envprobe("check", "--json", "--offline", *options).json
 
-    shutil.copytree(RELEASED, "saved")
+    shutil.copytree(RELEASED, "saved", ignore=shutil.ignore_patterns("*.xz"))
     clean = verdicts("saved")
     for path in Path("saved").rglob("*.*"):
         path.write_text(path.read_text(), encoding=encoding, newline="\r\n")
@@ -77,3 +83,40 @@ def test_a_mangled_config_is_refused_with_the_cause(envprobe, saved, cause):
     Path("envprobe.toml").write_bytes(saved)
     outcome = envprobe("check", "--config=envprobe.toml")
     assert (outcome.status, cause in outcome.err) == (3, True), outcome.err
+
+
+def test_every_rule_that_was_shipped_loads_as_a_sites_own(envprobe):
+    """A site may have copied any of them, so together they pin the names that rules can use."""
+    Path("site").mkdir()
+    with tarfile.open(RELEASED / "rules.tar.xz") as archive:
+        members = [member for member in archive if member.name.endswith(".toml")]
+        texts = {Path(member.name).stem: archive.extractfile(member).read().decode() for member in members}
+    for name, text in texts.items():
+        Path(f"site/copy-{name}.toml").write_text(text.replace(f'id = "{name}"', f'id = "copy-{name}"', 1))
+    listed = {rule["id"] for rule in envprobe("matrix", "list", "--json", "--matrix=site").json["rules"]}
+    assert len(texts) == 669
+    assert {f"copy-{name}" for name in texts} <= listed
+    # Waivers and alerts refer to the ids.
+    assert texts.keys() <= listed
+
+
+@pytest.mark.parametrize(
+    ("pattern", "kind"), [("state.json", State), ("history/*.json", Host), ("unposted/*.json", Alert)]
+)
+def test_an_audits_files_open_whole(pattern, kind):
+    paths = list(RELEASED.rglob(pattern))
+    assert paths
+    for path in paths:
+        record = files.load(kind, str(path))
+        stored = leaves(json.loads(path.read_text()))
+        read = leaves(json.loads(json.dumps(host_document(record) if kind is Host else document(record))))
+        assert {place: read.get(place) for place in stored} == stored
+
+
+def test_the_python_example_of_the_first_docs():
+    from envprobe.matrix.releases import history, release
+
+    assert release("vllm", "0.10.1").table("quantization")["awq"] == {"min_capability": 75, "dtypes": ["float16"]}
+    assert history("vllm", "flags", "--swap-space")[-1] == "0.17.1"
+    flag = release("vllm", "0.10.1").flags["--tensor-parallel-size"]
+    assert (flag.aliases, flag.type, flag.default) == (("-tp",), "int", 1)
