@@ -42,6 +42,8 @@ class HubClient:
             self._session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=_WORKERS))
 
     def close(self) -> None:
+        # After Ctrl-C, the workers must not go on to the next file.
+        self._deadline = 0
         self._session.close()
 
     def get(self, path: str, length: int, start: int = 0, *, ranged: bool = False) -> bytes:

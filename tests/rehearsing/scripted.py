@@ -5,11 +5,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from envprobe.matrix.tables.rehearsing import rehearsing_table
+from envprobe.rehearsal.attempt import STAGES
 from envprobe.rehearsal.result import Refusal, Result
 from tests.harness import run_envprobe
-
-STAGES = tuple(rehearsing_table().stages)
 
 
 def completed(**fields):

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from envprobe.audit import rehearsals
+from envprobe.audit import files, rehearsals
+from envprobe.facts.audit import KeptRehearsals
+from envprobe.facts.codec import document
 from envprobe.matrix import hardware
 from envprobe.rehearsal.result import Measured, Result
-from tests.harness import run_envprobe
+from tests.harness import ROOT, run_envprobe
 from tests.rehearsing.scripted import completed, reason, refused, rehearse_words
 from tests.scenes import write_host, write_model
 from tests.schemas import require_described
@@ -89,6 +91,11 @@ def test_damaged_results_are_rehearsed_again_and_a_newer_releases_left_alone(eng
     assert ("rehearsed again" in audit().err, len(engine.runs)) == (True, 2)
     kept().write_text('{"schema_version": 2}')
     assert (audit().status, kept().read_text()) == (3, '{"schema_version": 2}')
+
+
+def test_the_results_of_an_earlier_release_open_whole():
+    path = ROOT / "tests/data/released/rehearsals.json"
+    assert json.loads(json.dumps(document(files.load(KeptRehearsals, str(path))))) == json.loads(path.read_text())
 
 
 def test_the_deadline_stops_the_engine_and_keeps_the_rules_verdict(engine, monkeypatch):

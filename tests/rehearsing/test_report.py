@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from envprobe.matrix.tables.rehearsing import overruled_table
+from envprobe.matrix.tables.rehearsing import overruled_table, rehearsing_table
 from envprobe.rehearsal.result import Result
 from envprobe.workflow.knowledge import load_matrix
 from tests.rehearsing.scripted import STAGES, completed, reason, refused, rehearse, rehearse_words
@@ -221,6 +221,10 @@ def test_a_rule_stays_where_the_rehearsal_did_not_refute_it(engine, flags, resul
     engine.answer = lambda run: result
     report = rehearse(f"{SERVE} {flags}")
     assert (stays in rules(report), report["rehearsal"]["withdrawn"]) == (True, [])
+
+
+def test_every_stage_has_a_category():
+    assert tuple(rehearsing_table().stages) == STAGES
 
 
 def test_only_errors_that_the_engines_python_raises_can_be_withdrawn():

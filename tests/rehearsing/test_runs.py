@@ -196,6 +196,12 @@ def test_trust_in_a_settings_file_needs_consent_and_trust_without_code_none(engi
     assert "--allow-model-code" in reason(rehearse(f"{SERVE} --config settings.yaml"))
 
 
+def test_a_drafters_code_needs_consent_too(engine, tmp_path):
+    write(tmp_path / "draft/modeling.py")
+    command = f"""{SERVE} --trust-remote-code --speculative-config '{{"model": "draft"}}'"""
+    assert "--allow-model-code" in reason(rehearse(command))
+
+
 def test_check_still_refuses_host_with_python(envprobe, tmp_path):
     make_venv(tmp_path / "other")
     assert envprobe("check", "--host", "host.json", "--python", "other").status == 3

@@ -19,7 +19,7 @@ class LaunchPage(Page):
         Binding("n", "new", "New", priority=True, tooltip="Add a launch"),
         Binding("R", "rehearse", "Rehearse", tooltip="Start the engine itself, on pretended GPUs"),
         Binding("v", "versions", "Versions", tooltip="Try another engine release or driver"),
-        Binding("a", "app.assume", "Assume", priority=True, tooltip="Assume any fact of the host, as --assume does"),
+        Binding("a", "app.assume", show=False, priority=True, tooltip="Assume any fact of the host, as --assume does"),
         Binding("u", "app.undo", "Undo", tooltip="Undo"),
         Binding("U", "app.redo", show=False, tooltip="Redo"),
         Binding("c", "copy", "Copy", tooltip="Copy the command (OSC 52, so also over ssh)"),

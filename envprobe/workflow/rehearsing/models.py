@@ -184,8 +184,8 @@ def _named_by(context: Context, source: SourceFlag, weights: Needs) -> Iterator[
         entries = value if isinstance(value, tuple | list) else [value]
         yield from (Named(path, None, Needs()) for entry in entries if (path := _adapter_path(entry)))
     elif source.holds == "weights":
-        # A word without a slash, such as "ngram", is a method.
-        if isinstance(value, str) and "/" in value:
+        # A word that has no slash and is no folder, such as "ngram", is a method.
+        if isinstance(value, str) and value and ("/" in value or _is_here(value, context.launch)):
             yield Named(value, revision, weights)
     elif isinstance(value, str) and value:
         yield Named(value, revision, Needs(weights=False, tokenizer=source.holds == "tokenizer"))
@@ -211,8 +211,11 @@ def _text(context: Context, flag: str) -> str | None:
 
 
 def _is_on_hub(name: str, launch: Launch) -> bool:
-    path = places.on_host(launch, name)
-    return HUB_ID.fullmatch(name) is not None and not (path and os.path.exists(path))
+    return HUB_ID.fullmatch(name) is not None and not _is_here(name, launch)
+
+
+def _is_here(name: str, launch: Launch) -> bool:
+    return os.path.exists(places.on_host(launch, name) or "")
 
 
 def _redirected(context: Context, staging: Staging) -> tuple[str, ...]:
