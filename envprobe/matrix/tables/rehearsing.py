@@ -45,7 +45,6 @@ class EngineInputs(Table, frozen=True):
 class Rehearsing(Table, frozen=True):
     installed_facts: Words
     pretended_facts: Words
-    offline_words: str
     missing_file_words: str
     unbound_flags: dict[str, str]
     variables: Variables

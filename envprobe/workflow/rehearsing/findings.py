@@ -1,5 +1,7 @@
 """What a rehearsal found, as findings."""
 
+import re
+
 from msgspec.structs import replace
 
 from envprobe.explain.diagnosis import diagnose
@@ -12,7 +14,6 @@ from envprobe.matrix.rule import Matrix
 from envprobe.matrix.tables.rehearsing import rehearsing_table
 from envprobe.rehearsal.result import Refusal, Result
 from envprobe.support.text import counted
-from envprobe.workflow.rehearsing.results import final_traceback
 
 REFUSED, UNLOADED = "engine-refused", "parameters-unloaded"
 _NAMED_PARAMETERS = 3
@@ -58,7 +59,7 @@ def _diagnosis(refusal: Refusal, evaluation: Evaluation) -> Diagnosis | None:
     """An engine logs errors that it survives. Such a line counts only if its rule also predicts the failure."""
     matrix = evaluation.matrix
     engine = evaluation.launch.engine if evaluation.launch else None
-    own = diagnose(log_of(f"{final_traceback(refusal.log)}\n{refusal.words}".splitlines(), matrix.rules), evaluation)
+    own = diagnose(log_of(f"{_final_traceback(refusal.log)}\n{refusal.words}".splitlines(), matrix.rules), evaluation)
     if predicted := next((one for one in own if one.confirmed), None):
         return predicted
     rules = {rule.id: rule for rule in matrix.rules if not rule.engines or engine in rule.engines}
@@ -69,6 +70,15 @@ def _diagnosis(refusal: Refusal, evaluation: Evaluation) -> Diagnosis | None:
         return explaining[0]
     logged = diagnose(whole_log(refusal, matrix), evaluation)
     return next((one for one in logged if one.confirmed and one.severity == "error"), None)
+
+
+def _final_traceback(log: str) -> str:
+    """The refusal's own, with the exceptions that led to it."""
+    parts = log.split("Traceback (most recent call last):")
+    first = len(parts) - 1
+    while first > 1 and re.search("(the following exception|another exception occurred):", parts[first - 1][-400:]):
+        first -= 1
+    return "".join(parts[first:]) if first else ""
 
 
 def unloaded_finding(names: tuple[str, ...]) -> Finding:

@@ -48,18 +48,7 @@ def _doubt(refusal: Refusal, launch: Launch, staged: set[str], local: bool) -> s
     if named or (re.search(rehearsing_table().missing_file_words, refusal.words) and not sees_every_file):
         what = named[0] if named else "A file that the engine wants"
         return f"{what} is not on this machine, but may be there at the launch. Rehearse where it is."
-    if re.search(rehearsing_table().offline_words, refusal.words + final_traceback(refusal.log)):
-        return "The engine wants a file from the hub that was not staged, and a rehearsal has no network."
     return None
-
-
-def final_traceback(log: str) -> str:
-    """The refusal's own, with the exceptions that led to it."""
-    parts = log.split("Traceback (most recent call last):")
-    first = len(parts) - 1
-    while first > 1 and re.search("(the following exception|another exception occurred):", parts[first - 1][-400:]):
-        first -= 1
-    return "".join(parts[first:]) if first else ""
 
 
 def _paths_in(launch: Launch) -> Iterator[str]:
