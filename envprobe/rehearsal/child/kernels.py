@@ -112,6 +112,8 @@ def run(operator: Any, args: Any, kwargs: dict[str, Any], disguise: contextlib.A
     named = {each.name: each.default_value for each in schema.arguments}
     named.update(zip(named, args), **kwargs)
     if name in _results:
+        with torch._C.DisableTorchFunction():
+            unloaded.follow(hollow.tensors_in(named.values()), [])
         with disguise:
             return _evaluate(_results[name], named)
     with torch._C.DisableTorchFunction():

@@ -40,6 +40,18 @@ class Pretended:
         pass
 
 
+class PretendedDisabled(Pretended):
+    """A faster way to reduce, which declines every tensor."""
+
+    disabled = True
+
+    def __call__(self, *args: object, **kwargs: object) -> bool:
+        return False
+
+    def __getattr__(self, name: str) -> Any:
+        return self
+
+
 def returns(value: object = None) -> Callable[..., Any]:
     def pretended(*args: object, **kwargs: object) -> object:
         return value

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import signal
+from typing import Any
 
 from .events import emit
 from .pretended import Unrehearsable
+from .seams import Function
 
 _forks: list[int] = []
 # In a fork: how far it goes.
@@ -37,6 +39,12 @@ def choose(tensor_parallel: int, pipeline_parallel: int, *, reads_checkpoint: bo
 
 def is_fork() -> bool:
     return _last_step is not None
+
+
+def then_finish(step: str, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    result = function(*args, **kwargs)
+    finish(step)
+    return result
 
 
 def finish(step: str) -> None:

@@ -14,6 +14,7 @@ from . import seams, stages
 from .events import emit, not_tried
 
 _BOUNDARY = "rehearsal"
+_is_withheld = False
 
 
 def install(requests: list[Mapping[str, Any]]) -> None:
@@ -21,15 +22,22 @@ def install(requests: list[Mapping[str, Any]]) -> None:
         await server.lifespan.startup()
         if server.lifespan.should_exit:
             return
-        stages.enter("request")
         try:
-            await _ask(server.config.loaded_app, requests)
+            if not _is_withheld:
+                stages.enter("request")
+                await _ask(server.config.loaded_app, requests)
         except Exception as error:
             stages.report(error, fatal=False)
         emit("finished")
         os._exit(0)
 
     seams.replace(["uvicorn.server:Server.startup"], lambda original: startup)
+
+
+def withhold() -> None:
+    """For a launch that can be started under the pretence, but could not answer."""
+    global _is_withheld
+    _is_withheld = True
 
 
 async def _ask(app: Any, requests: list[Mapping[str, Any]]) -> None:

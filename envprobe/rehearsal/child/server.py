@@ -17,7 +17,7 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
-from . import cards, libcuda, request, seams, stages, stand_ins, system
+from . import cards, libcuda, nvidia_smi, request, seams, stages, stand_ins, system
 from .events import emit, not_tried
 from .pretended import call_as_asked
 
@@ -58,6 +58,7 @@ def _pretend(setup: Mapping[str, Any]) -> None:
     machine, data, engine = setup["machine"], setup["data"], setup["engine"]
     seams.watch_imports()
     cards.install(machine, data["chips"])
+    nvidia_smi.install(machine)
     system.pretend(machine, data)
     seams.after_import("*pynvml", functools.partial(cards.pretend_nvml, machine))
     seams.after_import("torch", lambda torch: _pretend_torch(data, engine))

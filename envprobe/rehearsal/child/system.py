@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import errno
+import glob
 import itertools
 import mmap
 import multiprocessing
@@ -33,6 +35,7 @@ def pretend(machine: Mapping[str, Any], data: Mapping[str, Any]) -> None:
     _share_memory_privately()
     socket.socket = PretendedSocket  # type: ignore[misc]
     seams.wrap(["zmq.sugar.socket:Socket.bind", "zmq.sugar.socket:Socket.connect"], _over_unix_socket)
+    seams.replace(["zmq.sugar.socket:Socket.bind_to_random_port"], lambda original: _bind_to_free_port)
     _refuse_builds(data["build_programs"])
     if machine["has_nvcc"] is not False:
         seams.after_import("torch.version", _provide_nvcc)
@@ -113,10 +116,16 @@ def _over_unix_socket(attach: seams.Function, zmq_socket: object, address: str) 
     return attach(zmq_socket, address)
 
 
+def _bind_to_free_port(zmq_socket: Any, address: str, *args: object, **kwargs: object) -> int:
+    port = next(_free_ports)
+    zmq_socket.bind(f"{address}:{port}")
+    return port
+
+
 def _refuse_builds(programs: list[str]) -> None:
     def start(real: seams.Function, process: object, args: Any, *rest: Any, **kwargs: Any) -> Any:
         words = shlex.split(args) if isinstance(args, str) else [os.fsdecode(word) for word in args]
-        asks_version = any(word in ("--version", "-V", "-dumpversion", "-v") for word in words[1:]) and len(words) == 2
+        asks_version = words[1:] in (["--version"], ["-V"], ["-dumpversion"])
         if words and os.path.basename(words[0]) in programs and not asks_version:
             raise Unrehearsable(f"a rehearsal builds no kernels, and {os.path.basename(words[0])} was started")
         return real(process, args, *rest, **kwargs)
@@ -134,6 +143,10 @@ def _provide_nvcc(torch_version: Any) -> None:
     os.mkdir(f"{home}/bin")
     with open(os.open(f"{home}/bin/nvcc", os.O_WRONLY | os.O_CREAT, 0o700), "w") as file:
         file.write(f"#!/bin/sh\necho 'Cuda compilation tools, release {torch_version.cuda}, V{torch_version.cuda}.0'\n")
+    os.mkdir(f"{home}/lib64")
+    for runtime in glob.glob(f"{glob.escape(os.path.dirname(torch_version.__file__))}/../nvidia/*/lib/libcudart.so*"):
+        with contextlib.suppress(FileExistsError):
+            os.symlink(runtime, f"{home}/lib64/{os.path.basename(runtime)}")
     os.environ["CUDA_HOME"] = home
     os.environ["PATH"] += f":{home}/bin"
 

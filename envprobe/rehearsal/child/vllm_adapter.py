@@ -8,7 +8,7 @@ from typing import Any
 
 from . import cards, overrides, ranks, seams
 from .events import not_tried
-from .pretended import Pretended
+from .pretended import Pretended, PretendedDisabled
 from .seams import Function
 
 
@@ -26,8 +26,8 @@ def install(engine: Mapping[str, Any]) -> None:
     seams.wrap(at["create_config"], functools.partial(_after_config, engine["overrides"]))
     seams.wrap(at["executor_class"], _one_process_executor)
     seams.wrap(at["init_worker"], _as_chosen_rank)
-    seams.wrap(engine["loads_model"], functools.partial(_then_finish, "load"))
-    seams.wrap(at["start_engine"], functools.partial(_then_finish, "start"))
+    seams.wrap(engine["loads_model"], functools.partial(ranks.then_finish, "load"))
+    seams.wrap(at["start_engine"], functools.partial(ranks.then_finish, "start"))
     seams.wrap(at["ask_every_rank"], _for_every_stage)
     seams.wrap(at["execute_step"], _note_tokens)
     seams.wrap(at["prepare_step"], _note_prepared_tokens)
@@ -80,12 +80,6 @@ def _as_chosen_rank(init_worker: Function, wrapper: Any, all_kwargs: list[dict[s
     return result
 
 
-def _then_finish(step: str, function: Function, /, *args: Any, **kwargs: Any) -> Any:
-    result = function(*args, **kwargs)
-    ranks.finish(step)
-    return result
-
-
 def _for_every_stage(ask: Function, executor: Any) -> Any:
     return ask(executor) * executor.parallel_config.pipeline_parallel_size
 
@@ -107,18 +101,6 @@ def _hidden_states(*args: object, **kwargs: object) -> Any:
     worker = _State.worker
     make = worker.get_model().make_empty_intermediate_tensors
     return make(batch_size=_State.tokens, dtype=worker.model_config.dtype, device=worker.device).tensors
-
-
-class PretendedDisabled(Pretended):
-    """A faster way to reduce, which declines every tensor."""
-
-    disabled = True
-
-    def __call__(self, *args: object, **kwargs: object) -> bool:
-        return False
-
-    def __getattr__(self, name: str) -> Any:
-        return self
 
 
 class PretendedNccl(Pretended):
