@@ -1,4 +1,4 @@
-"""Answers nvidia-smi's queries from the pretended cards. The real program is missing, or finds no GPU in the sandbox."""
+"""Answers nvidia-smi's queries from the pretended cards. In the sandbox the real program finds no GPU."""
 
 from __future__ import annotations
 

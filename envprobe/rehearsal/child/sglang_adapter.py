@@ -14,7 +14,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from . import cards, overrides, ranks, request, seams, stages
-from .events import not_tried
 from .pretended import PretendedDisabled, PretendedRecord, call_as_asked
 from .seams import Function
 
@@ -43,7 +42,6 @@ def install(engine: Mapping[str, Any]) -> None:
     seams.wrap(at["build_model"], _follow_loading)
     seams.wrap(at["repack_within_loading"], _as_post_load)
     seams.wrap(engine["loads_model"], functools.partial(ranks.then_finish, "load"))
-    seams.wrap(at["take_request"], _on_made_up_values)
     seams.replace(at["idle"], lambda original: lambda scheduler: time.sleep(_IDLE_SECONDS))
     seams.replace(at["broadcast"], lambda original: lambda data, *args, **kwargs: data)
     seams.replace(at["broadcast_by_method"], lambda original: lambda self, obj=None, src=0: obj)
@@ -66,7 +64,9 @@ def _after_config(changes: Mapping[str, Any], check: Function, server_args: Any)
     settings = _State.settings = PretendedRecord(**{name: getattr(server_args, name) for name in fields})
     for _, decided in decisions or ():
         vars(settings).update(decided)
-    changed = {name: getattr(settings, name) for name in overrides.apply(settings, changes["config"]) if "." not in name}
+    changed = {
+        name: getattr(settings, name) for name in overrides.apply(settings, changes["config"]) if "." not in name
+    }
     if decisions is None:
         vars(server_args).update(changed)
     else:
@@ -115,6 +115,8 @@ class _SharedAnswer:
 
     def send(self, answer: object) -> None:
         ranks.finish("start")
+        # From here on the scheduler steers by what its kernels give, and most of those are built on demand.
+        stages.guessed("the results of kernels")
         with open(_answer_path(), "wb") as file:
             pickle.dump(answer, file)
         _State.scheduler_is_ready.set()
@@ -166,14 +168,6 @@ def _as_post_load(repack: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Some models run kernels as the last step of reading their weights."""
     stages.enter("post-load")
     return repack(*args, **kwargs)
-
-
-def _on_made_up_values(take: Function, /, *args: Any, **kwargs: Any) -> Any:
-    """Most kernels here are built on demand, and the scheduler steers by what they give."""
-    stages.enter("request")
-    stages.guessed("the results of kernels")
-    not_tried("a batch of the largest size")
-    return take(*args, **kwargs)
 
 
 class PretendedCommunicator(PretendedDisabled):
