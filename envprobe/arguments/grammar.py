@@ -4,6 +4,8 @@ import functools
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from envprobe.arguments.parsed import key_of
 from envprobe.matrix import releases
 from envprobe.matrix.engine_spec import FlagByHand, Habit, Scope, engine_spec
@@ -28,7 +30,7 @@ class Grammar:
         for name, flag in ((release.flags if release else None) or {}).items():
             # The data may know a type that could not be mined.
             by_hand = declared.get(name)
-            declared[name] = flag._replace(type=by_hand.type) if by_hand and flag.type == "any" else flag
+            declared[name] = replace(flag, type=by_hand.type) if by_hand and flag.type == "any" else flag
         # Declared only to be refused, so that they abbreviate nothing.
         self.withdrawn = frozenset((release.table("removed_flags") if release else None) or ())
         flags = {

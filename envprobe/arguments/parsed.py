@@ -1,6 +1,8 @@
 """A command line after parsing."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+from msgspec import Struct
 
 from envprobe.matrix.release import Flag
 
@@ -10,14 +12,14 @@ def key_of(name: str) -> str:
     return name.lstrip("-").replace("_", "-")
 
 
-class Word(NamedTuple):
+class Word(Struct, frozen=True):
     text: str
     # Its index among the launch's arguments, or the name of the settings file that it came from.
     source: int | str
     known: bool = True
 
 
-class Use(NamedTuple):
+class Use(Struct, frozen=True):
     """One occurrence of a flag."""
 
     # The declared flag's key, or the typed name's if there is none.
@@ -47,14 +49,14 @@ class Use(NamedTuple):
         return f"{self.typed.lstrip('-')} in {self.file}" if self.file else self.typed
 
 
-class Unreadable(NamedTuple):
+class Unreadable(Struct, frozen=True):
     """Stands for a value that the engine's parser would refuse."""
 
     fault: Literal["missing", "unwanted", "type"]
     wanted: str = ""
 
 
-class Parsed(NamedTuple):
+class Parsed(Struct, frozen=True):
     uses: tuple[Use, ...]
     # By key. None is a value that is not known.
     values: dict[str, Any]

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from envprobe.arguments.grammar import Grammar
 from envprobe.arguments.parsed import Use, Word, key_of
 
 
-class Scan(NamedTuple):
+class Scan(Struct, frozen=True):
     uses: list[Use]
     positionals: list[Word]
     # Unresolved words that stand where a flag could.
@@ -32,7 +34,7 @@ def scan(words: Sequence[Word], grammar: Grammar | None, *, stop_at_positional: 
         if not use.values:
             following = _values_after(use, words[at:], stop_at_positional)
             found.wildcards.extend(word for word in following[1:] if not word.known and not word.text.startswith('"'))
-            use = use._replace(words=(word, *following), values=tuple(word.text for word in following))
+            use = replace(use, words=(word, *following), values=tuple(word.text for word in following))
             at += len(following)
         if not word.known and "$" in use.typed:
             found.wildcards.append(word)
@@ -53,20 +55,20 @@ def _named(word: Word, grammar: Grammar | None) -> Use:
         return use
     name = typed
     if name.startswith("-O") and "optimization-level" in grammar.habits:
-        name, use = "--optimization-level", use._replace(typed="-O", values=(name[2:],) if name[2:] else use.values)
+        name, use = "--optimization-level", replace(use, typed="-O", values=(name[2:],) if name[2:] else use.values)
     if "." in name and "dotted-json" in grammar.habits:
         name, *path = name.split(".")
-        use = use._replace(key=key_of(name), path=tuple(path))
+        use = replace(use, key=key_of(name), path=tuple(path))
     if name.startswith("--") and "underscores" in grammar.habits:
         name = name.replace("_", "-")
     matches = grammar.matches(name)
     if not matches and name[1] != "-" and name[:2] in grammar.spellings:
         matches = [name[:2]]
-        use = use._replace(typed=name[:2], values=(word.text[2:],))
+        use = replace(use, typed=name[:2], values=(word.text[2:],))
     if len({(grammar.spellings[match].name, match.startswith("--no-")) for match in matches}) != 1:
-        return use._replace(candidates=tuple(matches))
+        return replace(use, candidates=tuple(matches))
     flag = grammar.spellings[matches[0]]
-    return use._replace(key=key_of(flag.name), flag=flag, negated=matches[0] in flag.negations)
+    return replace(use, key=key_of(flag.name), flag=flag, negated=matches[0] in flag.negations)
 
 
 def _values_after(use: Use, rest: Sequence[Word], before_script: bool) -> Sequence[Word]:

@@ -3,7 +3,9 @@
 import os
 from collections.abc import Iterable
 from functools import cached_property
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from envprobe.engines import load_engine
 from envprobe.facts.host import Host
@@ -27,7 +29,7 @@ from envprobe.support.versions import satisfies
 Neighbours = tuple[Context, ...]
 
 
-class Fired(NamedTuple):
+class Fired(Struct, frozen=True):
     rule: Rule
     severity: Severity
     context: Context
@@ -155,8 +157,10 @@ def _agreed(rule: Rule, results: list[Fired | Unchecked | None]) -> Fired | Unch
         return next(filter(None, results), None)
     if rule.category == "known-bug" and rule.severity != "info":
         doubt = f"This build lies between releases, and {fired[0].context.version} is affected."
-        return fired[0]._replace(
-            severity="warning", result=fired[0].result._replace(detail=f"{doubt} {fired[0].result.detail}".strip())
+        return replace(
+            fired[0],
+            severity="warning",
+            result=replace(fired[0].result, detail=f"{doubt} {fired[0].result.detail}".strip()),
         )
     return Unchecked(rule.id, ("engine.release",))
 

@@ -5,7 +5,9 @@ import itertools
 import os
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from envprobe.facts.errors import InputError
 from envprobe.facts.launch import ASSIGNMENT
@@ -21,7 +23,7 @@ from envprobe.matrix.tables.launches import commands_table
 MAX_DEPTH = 4
 
 
-class Found(NamedTuple):
+class Found(Struct, frozen=True):
     """A command, with its secrets still in it."""
 
     words: list[str]
@@ -31,7 +33,7 @@ class Found(NamedTuple):
     setting: Setting
 
 
-class _Frame(NamedTuple):
+class _Frame(Struct, frozen=True):
     """How the command in hand is written within the whole one."""
 
     # Counts the steps taken in all the scripts that one command or file leads to.
@@ -87,7 +89,7 @@ def _inside(words: list[str], at: int, setting: Setting, frame: _Frame, document
     if os.path.basename(words[at]) in commands_table().containers.programs:
         return [] if setting.container else _inside_container(words, at, setting, frame)
     head = [*frame.open_head, *words[:at]]
-    inner = frame._replace(head=head, unwritten=0, open_head=head, depth=frame.depth + 1)
+    inner = replace(frame, head=head, unwritten=0, open_head=head, depth=frame.depth + 1)
     text, path, arguments = _script_run_by(words[at:], document)
     if path is None:
         return _follow_script(text, setting, setting.origin, None, arguments, inner, True) if text else []

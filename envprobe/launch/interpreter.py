@@ -3,6 +3,8 @@
 import os
 import re
 
+from msgspec.structs import replace
+
 from envprobe.launch.setting import Setting
 from envprobe.launch.words import EDGE, is_known
 
@@ -49,10 +51,10 @@ def search_path(setting: Setting) -> str:
 def activated(setting: Setting, prefix: str | None, variable: str = "VIRTUAL_ENV") -> Setting:
     """The setting with a venv or a conda environment in use. None stands for one that could not be found."""
     if prefix is None or not is_known(prefix):
-        return setting._replace(path_is_certain=False)
+        return replace(setting, path_is_certain=False)
     prefix = os.path.abspath(setting.resolved(prefix))
     variables = {variable: prefix, "PATH": f"{prefix}/bin:{search_path(setting)}"}
-    return setting.with_variables(variables)._replace(path_is_certain=not setting.local or os.path.isdir(prefix))
+    return replace(setting.with_variables(variables), path_is_certain=not setting.local or os.path.isdir(prefix))
 
 
 def conda_prefix(name: str, setting: Setting) -> str | None:

@@ -1,10 +1,11 @@
 """The options that stand between a wrapper and the command that it runs."""
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 
-class Option(NamedTuple):
+class Option(Struct, frozen=True):
     name: str
     value: str
     # The index of the word that holds the value.

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from envprobe.facts.host import Absent
 from envprobe.facts.launch import Container
 from envprobe.launch.words import is_known, known
 
 
-class Setting(NamedTuple):
+class Setting(Struct, frozen=True):
     # Whether the launch would run on this machine, so that its ports, paths and programs can be looked at.
     local: bool
     origin: str = "command line"
@@ -38,7 +40,7 @@ class Setting(NamedTuple):
     made_files: Mapping[str, str | None] = {}
 
     def with_variables(self, variables: Mapping[str, str | Absent]) -> "Setting":
-        return self._replace(env={**self.env, **variables})
+        return replace(self, env={**self.env, **variables})
 
     def variable(self, name: str) -> str | None:
         """Its value for the launch, if it is set and known."""
@@ -48,9 +50,9 @@ class Setting(NamedTuple):
 
     def moved_to(self, directory: str) -> "Setting":
         if not is_known(directory) or directory.startswith("~"):
-            return self._replace(directory_is_certain=False)
+            return replace(self, directory_is_certain=False)
         certain = self.directory_is_certain or os.path.isabs(directory)
-        return self._replace(directory=self.resolved(directory), directory_is_certain=certain)
+        return replace(self, directory=self.resolved(directory), directory_is_certain=certain)
 
     def resolved(self, path: str) -> str:
         """A path as the launch means it, from the folder that envprobe runs in or from the container's root."""

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from envprobe.launch.options import Option, last_value, leading_options
 from envprobe.launch.setting import Setting
 from envprobe.launch.words import known, whole_number
@@ -22,7 +24,7 @@ def with_directives(script: str, setting: Setting) -> Setting:
         job = job.moved_to(directory)
     counts = {"SLURM_GPUS_ON_NODE": job.granted_gpus, "SLURM_NNODES": job.nodes, "SLURM_JOB_NUM_NODES": job.nodes}
     job = job.with_variables({name: str(count) for name, count in counts.items() if count})
-    return job._replace(name=known(last_value(options, "-J", "--job-name")) or job.name)
+    return replace(job, name=known(last_value(options, "-J", "--job-name")) or job.name)
 
 
 def valued_options() -> list[str]:
@@ -44,7 +46,7 @@ def allocated(setting: Setting, options: Sequence[Option]) -> Setting:
         granted = -(-count // nodes) if count and nodes else None if asked_nodes else count
     elif per_task := last_value(options, "--gpus-per-task"):
         granted = _count(per_task)
-    return setting._replace(scheduled=True, granted_gpus=granted, nodes=job_nodes)
+    return replace(setting, scheduled=True, granted_gpus=granted, nodes=job_nodes)
 
 
 def _count(request: str) -> int | None:

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from envprobe.facts.launch import ASSIGNMENT
 from envprobe.launch.interpreter import activated, conda_prefix, project_venv
 from envprobe.launch.options import Option, last_value, leading_options
@@ -37,7 +39,7 @@ def _after(wrapper: Wrapper, options: list[Option], setting: Setting) -> Setting
         return last_value(options, *names.split())
 
     if given(wrapper.clears) is not None or (wrapper.clears_unless and given(wrapper.clears_unless) is None):
-        setting = setting._replace(env={}, inherits_env=False)
+        setting = replace(setting, env={}, inherits_env=False)
     for option in options:
         if option.name in wrapper.unsets.split():
             setting = setting.with_variables({option.value: False})
@@ -52,7 +54,7 @@ def _after(wrapper: Wrapper, options: list[Option], setting: Setting) -> Setting
         case "conda":
             return activated(setting, conda_prefix(given(wrapper.environment) or "base", setting), "CONDA_PREFIX")
         case kind if kind == "isolated" or (kind == "project" and given(wrapper.adds_packages) is not None):
-            return activated(setting, None)._replace(changes_packages=True)
+            return replace(activated(setting, None), changes_packages=True)
         case "project" if setting.local and given(wrapper.keeps_active) is None and (venv := project_venv(setting)):
             return activated(setting, venv)
     return setting

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+from msgspec import Struct
 
 
-class Flag(NamedTuple):
+class Flag(Struct, frozen=True):
     name: str
     # Every other spelling that the parser declares, such as "-tp".
     aliases: tuple[str, ...] = ()

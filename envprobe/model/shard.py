@@ -2,7 +2,9 @@
 
 import json
 import re
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from envprobe.facts.model import Defect, Tensor
 from envprobe.model.source import Source
@@ -16,7 +18,7 @@ LENGTH_BYTES = 8
 _MAX_TENSOR_BYTES = 2**60
 
 
-class Shard(NamedTuple):
+class Shard(Struct, frozen=True):
     tensors: dict[str, Tensor] | None = None
     # What the weights take once the file is whole.
     weight_bytes: int | None = None

@@ -3,7 +3,10 @@
 import re
 from collections.abc import Collection
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from envprobe.facts.model import Defect, Tensor
 from envprobe.matrix.tables.models import WeightFiles, checkpoints_table
@@ -14,7 +17,7 @@ from envprobe.model.source import Source
 _NUMBERED = re.compile(r"(.*-)([0-9]{5,6})(-of-0*([0-9]{1,4})\.\w+)")
 
 
-class Weights(NamedTuple):
+class Weights(Struct, frozen=True):
     # The files that a loader would want, whether or not they are there.
     shards: tuple[str, ...]
     tensors: dict[str, Tensor | None]
@@ -41,7 +44,8 @@ def read_weights(source: Source) -> Weights:
     if layout.alternatives and len({_NUMBERED.sub(r"\1", shard) for shard in shards}) > 1:
         return Weights((), {})
     weights = weights_in(source, shards)
-    return weights._replace(
+    return replace(
+        weights,
         tensors=weights.tensors if weights.tensors_complete else dict.fromkeys(weight_map) | weights.tensors,
         # Some indexes state twice the real size, so the files are believed first.
         total_bytes=weights.total_bytes or stated_bytes,

@@ -4,7 +4,8 @@ import os
 import re
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 _LITTLE_ENDIAN_64 = b"\x7fELF\x02\x01"
 _NEEDED, _SONAME, _RPATH, _RUNPATH = 1, 14, 15, 29
@@ -13,7 +14,7 @@ _OVERLAP = 1024
 _LONGEST_NAME = 8192
 
 
-class Linkage(NamedTuple):
+class Linkage(Struct, frozen=True):
     soname: str | None
     needed: list[str]
     rpath: list[str]

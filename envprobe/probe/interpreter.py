@@ -8,7 +8,9 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from envprobe.facts.errors import InputError
 from envprobe.probe.elf import Elf
@@ -24,7 +26,7 @@ _QUESTION = (
 )
 
 
-class Interpreter(NamedTuple):
+class Interpreter(Struct, frozen=True):
     executable: str
     version: str | None = None
     folders: tuple[str, ...] = ()
@@ -71,8 +73,8 @@ def inspect_interpreter(executable: str, variables: Mapping[str, str], loader: L
     if read.doubt is None:
         return read
     if is_root():
-        return read._replace(doubt=f"{read.doubt}, and root does not run an interpreter to find out more")
-    return _asked(executable, variables) or read._replace(doubt=f"{read.doubt}, and it failed when it was run")
+        return replace(read, doubt=f"{read.doubt}, and root does not run an interpreter to find out more")
+    return _asked(executable, variables) or replace(read, doubt=f"{read.doubt}, and it failed when it was run")
 
 
 def _behind_pyenv(executable: str, variables: Mapping[str, str]) -> str:

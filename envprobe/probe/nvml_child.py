@@ -10,7 +10,10 @@ import signal
 import sys
 import threading
 import time
-from typing import Any, Literal, NamedTuple, NoReturn
+from typing import Any, Literal, NoReturn
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from envprobe.facts.errors import InputError
 from envprobe.probe.tree import DISK
@@ -24,7 +27,7 @@ _AFRESH = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve
 _unreaped: set[int] = set()
 
 
-class Answers(NamedTuple):
+class Answers(Struct, frozen=True):
     values: dict[str, Any]
     reasons: dict[str, str]
     # Set when the child did not get to the end.
@@ -59,10 +62,10 @@ class NvmlChild:
         if _DONE in answers.values:
             return answers
         if closed:
-            return answers._replace(fault="crashed", fault_reason="NVML crashed the process that queried it")
+            return replace(answers, fault="crashed", fault_reason="NVML crashed the process that queried it")
         remember(_STUCK, None, _identity(self._pid))
         reason = f"NVML did not answer within {self._timeout:g} s ({TIMEOUT_VARIABLE} sets the limit)"
-        return answers._replace(fault="hung", fault_reason=reason)
+        return replace(answers, fault="hung", fault_reason=reason)
 
     def stop(self) -> None:
         """Never waits: the child is collected now if it has ended, or else by a later probe."""

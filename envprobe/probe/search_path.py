@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from envprobe.probe.tree import DISK
 
@@ -12,7 +13,7 @@ _ADDS_LITERAL = r"(addsitedir|sys\.path\.append|sys\.path\.insert)\((?:\d+,\s*)?
 _ADDS_SUBFOLDER = r"(sys\.path\.\w+)\((?:\d+,\s*)?os\.path\.join\((\w+)\.__path__\[0\],\s*['\"]([^'\"]*)['\"]\)\)"
 
 
-class Layout(NamedTuple):
+class Layout(Struct, frozen=True):
     base: str
     standard_library: str
     venv: str | None

@@ -103,7 +103,7 @@ def _other_environment(python: str, overrides: Overrides, tree: Tree, missing: M
 
 def _has_libnuma(python: str | None, loader: Loader) -> bool:
     # conda's interpreter lends its RPATH, the environment's lib folder, to everything that it loads.
-    importers = [Elf(os.path.realpath(python)).linkage()._replace(runpath=[])] if python else []
+    importers = [replace(Elf(os.path.realpath(python)).linkage(), runpath=[])] if python else []
     return loader.find("libnuma.so.1", importers) is not None
 
 

@@ -2,7 +2,9 @@
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar, cast
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
+
+from msgspec import Struct
 
 from envprobe.facts.host import Absent, Host
 from envprobe.facts.launch import Launch
@@ -20,7 +22,7 @@ Value = TypeVar("Value")
 _NOT_YET = object()
 
 
-class ReleaseMatch(NamedTuple):
+class ReleaseMatch(Struct, frozen=True):
     """The release as which an installed engine is judged."""
 
     version: str

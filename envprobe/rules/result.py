@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from envprobe.facts.host import Absent
 from envprobe.facts.report import Severity
@@ -10,7 +12,7 @@ from envprobe.facts.report import Severity
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
-class Change(NamedTuple):
+class Change(Struct, frozen=True):
     """A what-if for the fix search to try. With a summary alone it is advice."""
 
     summary: str
@@ -26,7 +28,7 @@ class Change(NamedTuple):
     revises: bool = False
 
 
-class Result(NamedTuple):
+class Result(Struct, frozen=True):
     detail: str
     # Lower than the rule's own, when this instance is less than certain.
     severity: Severity | None = None

@@ -2,7 +2,8 @@
 
 import json
 import shlex
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from envprobe.facts.errors import InputError
 from envprobe.facts.report import Fix
@@ -18,7 +19,7 @@ from envprobe.whatif.effective_host import with_image_torch
 _DISTURBANCE = (("packages.", "torch.", "nccl.", "cudnn."), ("python.", "system.", "gpus.", "topology."), ("driver.",))
 
 
-class Trial(NamedTuple):
+class Trial(Struct, frozen=True):
     start: Evaluation
     evaluation: Evaluation
     changes: tuple[Change, ...] = ()

@@ -2,6 +2,8 @@
 
 from typing import cast
 
+from msgspec.structs import replace
+
 from envprobe.structure.parts import Block, Cache, CacheKind, Heads, Linear, joined
 from envprobe.structure.shape import Shape
 
@@ -55,11 +57,11 @@ def latent_attention(shape: Shape, kind: str) -> Block:
             "column",
             "attention",
         ),
-        _attention(shape, "kv_b_proj", rank, heads * (plain + value_size))._replace(split="column"),
-        _attention(shape, shape.module("out"), heads * value_size, hidden)._replace(split="row"),
+        replace(_attention(shape, "kv_b_proj", rank, heads * (plain + value_size)), split="column"),
+        replace(_attention(shape, shape.module("out"), heads * value_size, hidden), split="row"),
     ]
     if shape.get("mla_use_output_gate"):
-        linears.append(_attention(shape, "g_proj", hidden, heads * value_size)._replace(split="column"))
+        linears.append(replace(_attention(shape, "g_proj", hidden, heads * value_size), split="column"))
     expanded = Cache("full", heads, 2 * (plain + rotary))
     cache = expanded if shape.get("expands_cache") else Cache("full", 1, rank + rotary)
     block = Block(tuple(linears), (Heads("query", heads),), (cache,), rank + query_rank)
@@ -79,9 +81,9 @@ def compressed_attention(shape: Shape, kind: str) -> Block:
         (
             _attention(shape, "wq_a", hidden, query_rank),
             _attention(shape, "wkv", hidden, size),
-            _attention(shape, "wq_b", query_rank, heads * size)._replace(split="column"),
-            _attention(shape, "wo_a", heads * size // groups, out_rank)._replace(split="column"),
-            _attention(shape, "wo_b", out_rank, hidden)._replace(split="row"),
+            replace(_attention(shape, "wq_b", query_rank, heads * size), split="column"),
+            replace(_attention(shape, "wo_a", heads * size // groups, out_rank), split="column"),
+            replace(_attention(shape, "wo_b", out_rank, hidden), split="row"),
         ),
         (Heads("query", heads),),
         (Cache("sliding", window=shape.number("sliding_window"), fixed_bytes=entry_bytes),),

@@ -3,12 +3,15 @@
 from collections import Counter
 from typing import NamedTuple
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from envprobe.matrix.tables.quantization import quantization_table
 from envprobe.structure.layout import Shard, ShardLayout, shard
 from envprobe.structure.parts import Block, Cache, CacheKind, Description, round_up
 
 
-class Storage(NamedTuple):
+class Storage(Struct, frozen=True):
     """How the engine keeps what the checkpoint leaves to it."""
 
     value_bytes: int
@@ -19,7 +22,7 @@ class Storage(NamedTuple):
     expert_padding: tuple[int, int] = (1, 1)
 
 
-class CacheLayers(NamedTuple):
+class CacheLayers(Struct, frozen=True):
     """Layers of one rank whose caches are alike. Sizes are for one of them."""
 
     kind: CacheKind
@@ -48,7 +51,7 @@ def rank_loads(
     description: Description, layout: ShardLayout, depths: list[int], storage: Storage
 ) -> tuple[RankLoad, ...]:
     alone = ShardLayout(towers=tuple((kind, 1) for kind, _ in layout.towers))
-    whole = _stage_bytes(description, alone, range(description.depth), storage._replace(expert_padding=(1, 1)))
+    whole = _stage_bytes(description, alone, range(description.depth), replace(storage, expert_padding=(1, 1)))
     loads = []
     start = 0
     for depth in depths:

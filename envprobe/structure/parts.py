@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
+
 Role = Literal["attention", "state", "gates", "mlp", "shared", "experts", "router", "tower"]
 CacheKind = Literal["full", "sliding", "chunked", "cross", "state"]
 
 
-class Scheme(NamedTuple):
+class Scheme(Struct, frozen=True):
     """How one layer's weights are stored. `kind` is "int", "w4a8" or one of the kinds in matrix/quantization.toml."""
 
     kind: str
@@ -21,7 +23,7 @@ class Scheme(NamedTuple):
     reordered: bool = False
 
 
-class Linear(NamedTuple):
+class Linear(Struct, frozen=True):
     """A matrix as the engine builds it, with the projections that it fuses."""
 
     name: str
@@ -47,7 +49,7 @@ class Heads(NamedTuple):
     number: int
 
 
-class Cache(NamedTuple):
+class Cache(Struct, frozen=True):
     """What one layer keeps for a sequence. Widths count values."""
 
     kind: CacheKind
@@ -62,7 +64,7 @@ class Cache(NamedTuple):
     float32_state: bool = False
 
 
-class Block(NamedTuple):
+class Block(Struct, frozen=True):
     linears: tuple[Linear, ...] = ()
     heads: tuple[Heads, ...] = ()
     caches: tuple[Cache, ...] = ()
@@ -78,7 +80,7 @@ class Run(NamedTuple):
     indices: tuple[int, ...]
 
 
-class Tower(NamedTuple):
+class Tower(Struct, frozen=True):
     """An encoder of images or sound. `kind` is a key of [towers] in matrix/families.toml."""
 
     kind: str

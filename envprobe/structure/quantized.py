@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from envprobe.facts.model import Tensor
 from envprobe.structure.parts import Block, Description, Linear, Run, Scheme, Tower
 from envprobe.structure.schemes import Recipe
@@ -27,12 +29,12 @@ def quantized(plain: Description, recipe: Recipe, tensors: Tensors) -> Descripti
             key = (recipe.entries.signature(index), stored_plain)
             if key not in seen:
                 linears = tuple(
-                    linear if exempt else linear._replace(scheme=_scheme(recipe, plain.stacks, index, linear))
+                    linear if exempt else replace(linear, scheme=_scheme(recipe, plain.stacks, index, linear))
                     for linear, exempt in zip(block.linears, stored_plain, strict=True)
                 )
-                seen[key] = layers.setdefault(block._replace(linears=linears), [])
+                seen[key] = layers.setdefault(replace(block, linears=linears), [])
             seen[key].append(index)
-    head = plain.head and plain.head._replace(scheme=recipe.entries.find_outside_layers("lm_head") or None)
+    head = plain.head and replace(plain.head, scheme=recipe.entries.find_outside_layers("lm_head") or None)
     return plain._replace(
         runs=tuple(Run(block, tuple(sorted(indices))) for block, indices in layers.items()),
         head=head,
@@ -54,12 +56,12 @@ def _tower(tower: Tower, recipe: Recipe, tensors: Tensors) -> Tower:
     """Nearly every checkpoint leaves its towers alone, many without saying so. Only tensors can show otherwise."""
     stacks = tower_family(tower.kind).stacks
     linears = tuple(
-        linear._replace(scheme=recipe.default)
+        replace(linear, scheme=recipe.default)
         if any(_stored_quantized(tensors, f"{stack}.0", linear) for stack in stacks)
         else linear
         for linear in tower.layer.linears
     )
-    return tower._replace(layer=tower.layer._replace(linears=linears))
+    return replace(tower, layer=replace(tower.layer, linears=linears))
 
 
 def _stored_stack(plain: Description, tensors: Tensors) -> str | None:

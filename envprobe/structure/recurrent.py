@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec.structs import replace
+
 from envprobe.structure.parts import Block, Cache, Heads, Linear
 from envprobe.structure.shape import Shape
 
@@ -17,8 +19,8 @@ def gated_delta(shape: Shape, kind: str) -> Block:
     main = _mixer(shape, "in_proj_qkvz", hidden, (2 * keys + 2 * values,))
     gates = _mixer(shape, "in_proj_ba", hidden, (2 * value_heads,))
     if not shape.get("interleaved"):
-        main = main._replace(outputs=(keys, keys, values, values), stored=shape.modules("mixer", "qkvz_parts"))
-        gates = gates._replace(outputs=(value_heads,) * 2, stored=shape.modules("mixer", "ba_parts"), role="gates")
+        main = replace(main, outputs=(keys, keys, values, values), stored=shape.modules("mixer", "qkvz_parts"))
+        gates = replace(gates, outputs=(value_heads,) * 2, stored=shape.modules("mixer", "ba_parts"), role="gates")
     return Block(
         (main, gates, _mixer(shape, "out_proj", values, (hidden,), "row")),
         (Heads("state", value_heads), Heads("state", key_heads)),

@@ -1,6 +1,8 @@
 """Which kinds of sublayer each layer has."""
 
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from envprobe.matrix.tables.models import families_table
 from envprobe.structure.parts import round_up
@@ -9,7 +11,7 @@ from envprobe.structure.shape import Shape
 _DEEPEST = 2048
 
 
-class LayerPlan(NamedTuple):
+class LayerPlan(Struct, frozen=True):
     """Layers with equal plans are identical."""
 
     kinds: tuple[str, ...]

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from envprobe.facts.unknown import Unknown, need
 from envprobe.matrix.tables.quantization import quantization_table
 from envprobe.structure.matching import Entry, Mode, NameList
@@ -124,7 +126,7 @@ def _compressed_scheme(weights: dict[str, Any], activations: dict[str, Any] | No
     if weights.get("type", "int") == "int":
         reordered = weights.get("actorder") in (True, "group", "dynamic")
         scheme = _integers(bits, group, not weights.get("symmetric", True), reordered)
-        return scheme._replace(kind="int8" if bits == 8 else "w4a8") if activations else scheme
+        return replace(scheme, kind="int8" if bits == 8 else "w4a8") if activations else scheme
     if bits == 4:
         return named_scheme("mxfp4" if group == 32 else "nvfp4" if activations else "w4a16_nvfp4")
     if group == 32:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from envprobe.facts.unknown import Unknown
 from envprobe.matrix.tables.models import families_table
 from envprobe.structure.feed_forward import mlp
@@ -60,5 +62,5 @@ def _projector(shape: Shape, hidden: int, text_hidden: int) -> Block:
         return Block((up, down) * (1 + len(shape.listed("deepstack_visual_indexes"))))
     if style == "gated":
         gated = mlp(shape, "merger", text_hidden, shape.number("intermediate_size"), "tower")
-        return gated._replace(whole_values=merged * text_hidden, divided_values=text_hidden**2)
+        return replace(gated, whole_values=merged * text_hidden, divided_values=text_hidden**2)
     return Block(whole_values=merged * text_hidden + (text_hidden**2 if style == "mlp" else 0))

@@ -90,4 +90,4 @@ def mapped_back(context: Context, change: Change) -> Change | None:
             summary = summary.replace(flag, declared.flags[flag])
         else:
             return None
-    return None if change.rename else change._replace(summary=summary, flags=keys, env=env)
+    return None if change.rename else replace(change, summary=summary, flags=keys, env=env)

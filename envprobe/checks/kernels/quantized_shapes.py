@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from functools import partial
 
+from msgspec.structs import replace
+
 from envprobe.checks.kernels import quantized_support
 from envprobe.facts.report import Severity
 from envprobe.matrix.tables.quantization import quantization_table
@@ -150,7 +152,7 @@ def _expert_blocks(context: Context, shard: Shard, scheme: Scheme) -> Result | N
         return None
     result = _cut(context, shard, f"blocks of {scheme.block}")
     padding = [Change("Have Marlin pad the experts", {"--moe-backend": "marlin"})] if pads else []
-    return result._replace(changes=lambda: [*result.changes(), *padding])
+    return replace(result, changes=lambda: [*result.changes(), *padding])
 
 
 def _cut(context: Context, shard: Shard, unit: str, severity: Severity | None = None) -> Result:

@@ -1,6 +1,6 @@
 """Whether the cache of a model with recurrent layers has a block of state for every sequence."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from envprobe.facts.unknown import NotApplicable
 from envprobe.rules.context import Context
@@ -17,7 +17,7 @@ _LARGEST_GRAPH = 512
 _SLACK = 1.05
 
 
-class _Blocks(NamedTuple):
+class _Blocks(Struct, frozen=True):
     block_bytes: float
     held: Span
     sequences: int

@@ -1,5 +1,7 @@
 """An engine's own settings file, taken as the launch that would read it."""
 
+from msgspec.structs import replace
+
 from envprobe.launch.following import Found, follow
 from envprobe.launch.formats.documents import Part
 from envprobe.launch.setting import Setting
@@ -12,7 +14,7 @@ def found_in_settings(document: Part, text: str, path: str, local: bool) -> list
     command = _command_for(keys)
     words = [*command.split(), name] if command else []
     setting = Setting(local, f"{path}:{document.line}")
-    return follow(words, setting._replace(made_files={setting.resolved(name): text}))
+    return follow(words, replace(setting, made_files={setting.resolved(name): text}))
 
 
 def _command_for(keys: set[str]) -> str | None:

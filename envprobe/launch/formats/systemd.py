@@ -7,6 +7,8 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from envprobe.facts.errors import InputError
 from envprobe.facts.launch import ASSIGNMENT
 from envprobe.launch.env_files import variables_in
@@ -34,7 +36,7 @@ def found_in_unit(text: str, path: str, local: bool) -> Iterator[Found]:
             del words[1:2]
         if ":" not in marks:
             words = [expanded for word in words for expanded in _expanded(word, start, setting)]
-        yield from follow([*shown_variables(setting), *words], setting._replace(origin=start.origin))
+        yield from follow([*shown_variables(setting), *words], replace(setting, origin=start.origin))
 
 
 def _read_into(service: dict[str, list[_Directive]], text: str, path: str) -> None:
@@ -68,7 +70,7 @@ def _setting(service: dict[str, list[_Directive]], path: str, local: bool) -> Se
     for directive in service.get("EnvironmentFile", []):
         variables = variables_in(_with_specifiers(directive.value.removeprefix("-"), setting), setting)
         is_missed = variables is None and not (local and directive.value.startswith("-"))
-        setting = setting.with_variables(variables or {})._replace(knows_env=setting.knows_env and not is_missed)
+        setting = replace(setting.with_variables(variables or {}), knows_env=setting.knows_env and not is_missed)
     for directive in service.get("WorkingDirectory", [])[-1:]:
         setting = setting.moved_to(_with_specifiers(re.sub("^~", "%h", directive.value.removeprefix("-")), setting))
     return setting

@@ -3,6 +3,8 @@
 import os
 import re
 
+from msgspec.structs import replace
+
 from envprobe.launch.interpreter import activated, conda_prefix
 from envprobe.launch.shell.expansion import arguments_of, value_of
 from envprobe.launch.shell.tokens import tokenize
@@ -60,7 +62,7 @@ def run_builtin(words: list[str], shell: Shell) -> bool:
         case ["cd" | "pushd", *_]:
             shell.setting = shell.setting.moved_to(operands[0] if operands else value_of("~", shell))
         case ["popd", *_]:
-            shell.setting = shell.setting._replace(directory_is_certain=False)
+            shell.setting = replace(shell.setting, directory_is_certain=False)
         case ["unset", *_]:
             for name in filter(re.compile(NAME).fullmatch, operands):
                 shell.unset(name)

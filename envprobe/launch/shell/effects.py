@@ -22,7 +22,7 @@ def after_writing(words: list[str], output: str | None, document: str | None, se
     if not made or len(setting.made_files) > _MAX_FILES:
         return setting
     resolved = {setting.resolved(path): text for path, text in made.items() if is_known(path)}
-    return setting._replace(made_files={**setting.made_files, **resolved})
+    return replace(setting, made_files={**setting.made_files, **resolved})
 
 
 def after_installing(words: list[str], setting: Setting) -> Setting:
@@ -31,9 +31,9 @@ def after_installing(words: list[str], setting: Setting) -> Setting:
     if not re.match(r"(uv |python[0-9.]* -m )?(pip3?|conda|mamba|micromamba) (un)?install|uv (sync|add)", command):
         return setting
     if setting.container is None:
-        return setting._replace(changes_packages=True)
+        return replace(setting, changes_packages=True)
     # An extra such as vllm[audio], or a small library, leaves the image's release as it is.
     touches_engine = re.search(
         r"(vllm|sglang|llamafactory)(?!\[\w+\]( |$))|torch|transformers| -[reU]|--upgrade|\0", command
     )
-    return setting._replace(container=replace(setting.container, packages={})) if touches_engine else setting
+    return replace(setting, container=replace(setting.container, packages={})) if touches_engine else setting

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from envprobe.facts.errors import InputError
 from envprobe.launch.named_files import text_of
 from envprobe.launch.setting import Setting
@@ -192,14 +194,14 @@ class _Walk:
         elif run_builtin(words, shell):
             # An unknown folder is most often the script's own, as in `cd "$(dirname "$0")"`.
             if program == "cd" and not is_known(words[-1]) and self.place.line:
-                shell.setting = shell.setting._replace(directory=os.path.dirname(self.place.name) or None)
+                shell.setting = replace(shell.setting, directory=os.path.dirname(self.place.name) or None)
         elif program == "eval":
             self._nested(parse(" ".join([*prefixes, *words[1:]])), shell, Place(origin))
         elif program in ("source", ".") and words[1:]:
             self._source(words[1], shell)
         else:
             document = _document(command, shell)
-            self.commands.append(Command([*prefixes, *words], shell.setting._replace(origin=origin), document))
+            self.commands.append(Command([*prefixes, *words], replace(shell.setting, origin=origin), document))
             output = command.output and value_of(command.output, shell)
             shell.setting = after_installing(words, after_writing(words, output, document, shell.setting))
         return None
@@ -210,7 +212,7 @@ class _Walk:
             return
         text = text_of(name, shell.setting)
         if text is None:
-            shell.setting = shell.setting._replace(path_is_certain=False, knows_env=False)
+            shell.setting = replace(shell.setting, path_is_certain=False, knows_env=False)
         else:
             has_left = shell.has_left
             self._nested(parse(text), shell, Place(shell.setting.resolved(name), 1))

@@ -80,7 +80,8 @@ class Shell(Struct):
                 # A script that activates an environment only if it is there is taken to find it.
                 activations = (setting.env.get(name) for setting in settings if name in _SET_BY_ACTIVATION)
                 env[name] = next(filter(None, activations), reference(name))
-        self.setting = first.setting._replace(
+        self.setting = replace(
+            first.setting,
             env=env,
             directory_is_certain=all(s.directory_is_certain and s.directory == settings[0].directory for s in settings),
             path_is_certain=all(setting.path_is_certain for setting in settings),

@@ -1,6 +1,6 @@
 """What is left for the KV cache on each GPU, and what one request needs of it."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from envprobe.facts.launch import Measurement
 from envprobe.facts.report import Severity
@@ -21,7 +21,7 @@ _LENGTH_STEP = 256
 _HYBRID_PADDING = 1.08
 
 
-class Rank(NamedTuple):
+class Rank(Struct, frozen=True):
     gpu: int
     room: Room
     weights: Span

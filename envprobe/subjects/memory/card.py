@@ -1,7 +1,8 @@
 """The memory that one GPU has, and what others hold of it."""
 
 import math
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from envprobe.facts.host import Gpu
 from envprobe.facts.unknown import Unknown, need
@@ -11,7 +12,7 @@ from envprobe.rules.context import Context
 from envprobe.rules.span import GIB, Span, exactly, gibibytes
 
 
-class Room(NamedTuple):
+class Room(Struct, frozen=True):
     # As CUDA reports it, which is what the engines multiply by their fraction.
     total: Span
     others: int
