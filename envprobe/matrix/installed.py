@@ -6,6 +6,7 @@ import os
 from typing import Any
 
 from envprobe.matrix.release import Release
+from envprobe.matrix.store import shared
 from envprobe.support.cache import recall, remember
 from envprobe.support.versions import normalise_name
 
@@ -24,7 +25,7 @@ def _table(package: str, version: str, path: str, name: str) -> dict[str, Any] |
     stamps, table = recall(key, version) or (None, None)
     if stamps is None or any(_stamp(file) != stamp for file, stamp in stamps.items()):
         stamps, table = _extract(package, path, name)
-        remember(key, version, (stamps, table))
+        remember(key, version, (stamps, shared(table)))
     found: dict[str, Any] | None = table
     return found
 

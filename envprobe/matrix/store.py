@@ -70,11 +70,21 @@ def write_compiled(folder: str, name: str, value: Any) -> None:
     path = os.path.join(folder, f"{name}.marshal")
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with open(path, "wb") as stream:
-        stream.write(packed(value))
+        stream.write(packed(shared(value)))
 
 
 def packed(value: Any) -> bytes:
     return marshal.dumps(value, _MARSHAL_VERSION)
+
+
+def shared(value: Any, seen: dict[str, Any] | None = None) -> Any:
+    """Plain data with its equal parts made one object, which marshal writes and reads once."""
+    seen = {} if seen is None else seen
+    if isinstance(value, dict):
+        value = {shared(key, seen): shared(item, seen) for key, item in value.items()}
+    elif isinstance(value, list | tuple):
+        value = type(value)(shared(item, seen) for item in value)
+    return seen.setdefault(repr(value), value)
 
 
 def _path(name: str) -> str:

@@ -1,7 +1,7 @@
 """The live probe."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from envprobe.facts.errors import InputError
 from envprobe.facts.host import Host
@@ -15,15 +15,19 @@ def probe_host(
     launch_env: Overrides | None = None,
     root: str = "/",
     nvml_seconds: float | None = None,
+    meanwhile: Callable[[], object] | None = None,
 ) -> Host:
     """This machine, with `python` (an interpreter or an environment's folder) inspected under `launch_env`.
 
     `others` are further interpreters, each with its launch's variables. procfs and sysfs are read under `root`.
+    `meanwhile` is called while the driver starts, which can take longer than all the rest of a check.
     """
     if not hasattr(os, "sched_getaffinity"):
         raise InputError("the live probe needs Linux; give a Linux host's fingerprint with --host FILE")
     nvml = NvmlChild(nvml_seconds)
     try:
+        if meanwhile:
+            meanwhile()
         # Only now, so that importing the readers overlaps with the child's work.
         from envprobe.probe.survey import survey
 

@@ -3,14 +3,11 @@
 import functools
 import re
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.specifiers import InvalidSpecifier, Specifier
 from packaging.version import InvalidVersion, Version
 
 # What follows the release in a bound, as in 0.4.0rc3 or 2.7.1+cu128.
 _BEYOND_RELEASE = re.compile(r"(?<=\d)(\.?(a|b|rc|dev)\d*)+|\+[\w.]+")
-_ORDERED_WILDCARD = re.compile(r"([<>]=?\s*[\d.]*\d)\.\*")
-_ABOVE = re.compile(r">(?!=)([^,|]+)")
-_LEADING_NUMBERS = re.compile(r"\d{1,18}(\.\d{1,18})*", re.ASCII)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -19,7 +16,7 @@ def parse_version(text: str) -> Version | None:
     try:
         return Version(text.partition("+")[0])
     except (InvalidVersion, ValueError):
-        numbers = _LEADING_NUMBERS.match(text.strip())
+        numbers = re.match(r"[0-9]{1,18}(\.[0-9]{1,18})*", text.strip())
         return Version(numbers[0]) if numbers else None
 
 
@@ -38,19 +35,30 @@ def satisfies(text: str, specifier: str) -> bool:
     version = base_version(text)
     if version is None:
         raise ValueError(f"{text!r} is not a version")
-    return any(part.contains(version) for part in parse_range(specifier))
+    return any(all(clause.contains(version) for clause in clauses) for clauses in parse_range(specifier))
 
 
 @functools.lru_cache(maxsize=4096)
-def parse_range(specifier: str) -> tuple[SpecifierSet, ...]:
+def parse_range(specifier: str) -> tuple[tuple[Specifier, ...], ...]:
     """The alternatives of a range. It says which code is present, so its bounds are releases, as its versions are."""
-    text = _ORDERED_WILDCARD.sub(r"\1", _BEYOND_RELEASE.sub("", specifier))
-    # To an installer 0.8.5.post1 is not above 0.8.5, but it has later code.
-    text = _ABOVE.sub(r">=\1,!=\1", text)
     try:
-        return tuple(map(SpecifierSet, text.split("||")))
+        return tuple(
+            tuple(each for clause in part.split(",") for each in _parse_clause(clause.strip()))
+            for part in specifier.split("||")
+        )
     except InvalidSpecifier as error:
         raise ValueError(f"{specifier!r} is not a version range") from error
+
+
+@functools.lru_cache(maxsize=4096)
+def _parse_clause(clause: str) -> tuple[Specifier, ...]:
+    clause = _BEYOND_RELEASE.sub("", clause)
+    if clause.startswith(("<", ">")):
+        clause = clause.removesuffix(".*")
+    if clause.startswith(">") and not clause.startswith(">="):
+        # To an installer 0.8.5.post1 is not above 0.8.5, but it has later code.
+        return Specifier(f">={clause[1:]}"), Specifier(f"!={clause[1:]}")
+    return (Specifier(clause),) if clause else ()
 
 
 def minor_of(version: str) -> str:

@@ -1,6 +1,6 @@
 """Gets the host: probed here, or read from a file."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from envprobe.facts.errors import InputError
 from envprobe.facts.host import Host
@@ -10,12 +10,13 @@ from envprobe.whatif.effective_host import in_environment
 from envprobe.workflow.inputs import Inputs
 
 
-def get_host(inputs: Inputs, launches: Sequence[Launch] = ()) -> Host:
+def get_host(inputs: Inputs, launches: Sequence[Launch] = (), meanwhile: Callable[[], object] | None = None) -> Host:
+    """`meanwhile` is other work, to be done while a live probe waits for the driver."""
     assumptions = parse_assumptions(inputs.assume)
-    return assume(_found(inputs, launches), assumptions)
+    return assume(_found(inputs, launches, meanwhile), assumptions)
 
 
-def _found(inputs: Inputs, launches: Sequence[Launch]) -> Host:
+def _found(inputs: Inputs, launches: Sequence[Launch], meanwhile: Callable[[], object] | None) -> Host:
     if inputs.host is not None:
         from envprobe.importers.host_file import read_host
 
@@ -31,7 +32,10 @@ def _found(inputs: Inputs, launches: Sequence[Launch]) -> Host:
 
     if inputs.command and len(launches) == 1 and launches[0].container is None:
         return probe_host(
-            inputs.python or launches[0].interpreter, launch_env=launches[0].env, nvml_seconds=inputs.nvml_seconds
+            inputs.python or launches[0].interpreter,
+            launch_env=launches[0].env,
+            nvml_seconds=inputs.nvml_seconds,
+            meanwhile=meanwhile,
         )
     others = {launch.interpreter: launch.env for launch in launches if launch.interpreter}
-    return probe_host(inputs.python, others, nvml_seconds=inputs.nvml_seconds)
+    return probe_host(inputs.python, others, nvml_seconds=inputs.nvml_seconds, meanwhile=meanwhile)

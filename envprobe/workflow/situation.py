@@ -1,7 +1,7 @@
 """Reads all that the inputs name, and judges it."""
 
 import datetime
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -13,7 +13,6 @@ from envprobe.facts.report import Report, Verdicts, verdict_of, worst
 from envprobe.launch.config import Config, Waiver, load_config
 from envprobe.matrix.rule import Matrix
 from envprobe.model.reader import read_model
-from envprobe.search.assessment import assess
 from envprobe.workflow.hosts import get_host
 from envprobe.workflow.inputs import Inputs
 from envprobe.workflow.knowledge import load_matrix, with_installed_tables
@@ -36,7 +35,7 @@ def gather(inputs: Inputs) -> Situation:
     config = load_config(inputs.config, local=inputs.local)
     launches = planned_launches(inputs, config)
     matrix = load_matrix(inputs.matrix)
-    host = get_host(inputs, launches)
+    host = get_host(inputs, launches, meanwhile=_load_assess)
     if inputs.local:
         matrix = with_installed_tables(matrix, host)
         launches = with_processes(launches, host)
@@ -51,11 +50,19 @@ def job_for(launch: Launch, host: Host, inputs: Inputs) -> Job:
 
 def judge(situation: Situation, *, fixes: bool = True) -> Verdicts:
     host, jobs, matrix, config = situation
+    assess = _load_assess()
     reports = tuple(
         with_waivers(assess(host, launch, model, matrix, fixes=fixes), config.waivers)
         for launch, model in jobs or [(None, None)]
     )
     return Verdicts(host.hostname, matrix.date, worst(report.verdict for report in reports), reports, host.assumed)
+
+
+def _load_assess() -> Callable[..., Report]:
+    """Importing the code that judges is a fifth of a check, so that is done while the driver starts."""
+    from envprobe.search.assessment import assess
+
+    return assess
 
 
 def with_waivers(report: Report, waivers: Sequence[Waiver]) -> Report:
