@@ -8,12 +8,13 @@ from typing import Any
 import torch
 import torch.distributed as distributed
 
-from . import hollow, kernels
+from . import hollow, kernels, stages
 from .pretended import Pretended, returns
 from .seams import Function
 
 _LEAVE_AS_IT_IS = "broadcast reduce send isend barrier monitored_barrier broadcast_object_list send_object_list"
 _RECEIVE = "recv irecv scatter all_to_all all_to_all_single reduce_scatter reduce_scatter_tensor reduce_scatter_single"
+_OF_A_GROUP = "send recv allreduce allgather _allgather_base alltoall alltoall_base broadcast reduce_scatter"
 
 
 def install() -> None:
@@ -37,13 +38,28 @@ def install() -> None:
         "all_gather_object": _all_gather_object,
         "batch_isend_irecv": returns([]),
         _LEAVE_AS_IT_IS: returns(Pretended()),
-        _RECEIVE: kernels.PretendedKernel(),
+        _RECEIVE: _receive,
     }
     for names, answer in answers.items():
         for name in names.split():
             if hasattr(distributed, name):
                 setattr(distributed, name, _named(answer, name))
     distributed.TCPStore = PretendedStore
+    for name in _OF_A_GROUP.split():
+        if hasattr(distributed.ProcessGroup, name):
+            setattr(distributed.ProcessGroup, name, _receive)
+
+
+def _receive(*args: Any, **kwargs: Any) -> Pretended:
+    _note_made_up()
+    kernels.touch(hollow.tensors_in((*args, *kwargs.values())))
+    return Pretended()
+
+
+def _note_made_up() -> None:
+    # While the groups are set up, ranks only tell each other where they are.
+    if stages.current != "worker":
+        stages.guessed("what the other ranks would send")
 
 
 def _named(answer: Function, name: str) -> Function:
@@ -63,6 +79,8 @@ class PretendedStore(distributed.HashStore):
 
 def _all_reduce(tensor: Any, op: object = None, group: object = None, async_op: bool = False) -> Pretended:
     size = distributed.get_world_size(group)
+    if size > 1 and tensor.is_cpu:
+        _note_made_up()
     if tensor.is_cpu and tensor.dim() and tensor.shape[-1] == size:
         # A sum in which each rank fills in its own column is how ranks tell each other a number.
         mine = tensor[..., distributed.get_rank(group)].clone()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from . import hollow, seams, stages, unloaded
 from .events import emit_once
-from .pretended import Pretended, Unrehearsable, call_as_asked
+from .pretended import Pretended, PretendedRecord, Unrehearsable, call_as_asked
 from .seams import Function
 
 _BODY_KEYS = ("CUDA", "CompositeExplicitAutograd")
@@ -26,7 +27,7 @@ def install(data: Mapping[str, Any]) -> None:
     seams.replace(data["kernels"], lambda original: PretendedKernel())
     seams.replace(data["kernel_builders"], lambda original: lambda *args, **kwargs: PretendedKernel())
     for seam, formula in data["functions"].items():
-        seams.replace([seam], lambda original, formula=formula: _by_formula(formula))  # type: ignore[misc]
+        seams.replace([seam], functools.partial(_by_formula, seam, formula))
 
 
 def _note_body(register: Function, library: Any, name: Any, fn: Function, dispatch_key: str = "", **kwargs: Any) -> Any:
@@ -63,9 +64,9 @@ def touch(tensors: list[Tensor]) -> None:
             hollow.forget(tensor)
 
 
-def _by_formula(formula: str) -> Function:
+def _by_formula(seam: str, formula: str, original: object) -> Function:
     def pretended(*args: object, **kwargs: object) -> Any:
-        stages.guessed("the result of a kernel that is built on demand")
+        stages.guessed(f"the result of {seam.partition(':')[2]}")
         return _evaluate(formula, {"args": args, "kwargs": kwargs})
 
     return pretended
@@ -73,7 +74,7 @@ def _by_formula(formula: str) -> Function:
 
 def _evaluate(formula: str, names: Mapping[str, object]) -> Any:
     """The formulas are envprobe's own data. A site's files cannot add to them."""
-    return eval(formula, {"torch": torch, "view_of_host": _view_of_host, **names})
+    return eval(formula, {"torch": torch, "view_of_host": _view_of_host, "record": PretendedRecord, **names})
 
 
 def _view_of_host(tensor: Tensor) -> Tensor:

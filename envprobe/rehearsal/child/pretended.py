@@ -45,8 +45,8 @@ class PretendedDisabled(Pretended):
 
     disabled = True
 
-    def __call__(self, *args: object, **kwargs: object) -> bool:
-        return False
+    def __call__(self, *args: object, **kwargs: object) -> None:
+        return None
 
     def __getattr__(self, name: str) -> Any:
         return self

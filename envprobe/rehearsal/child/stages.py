@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from types import TracebackType
 from typing import Any
 
-from . import seams
+from . import libcuda, seams
 from .events import emit
 from .pretended import call_as_asked, raise_as_real
 
@@ -28,6 +28,8 @@ class ArgumentError(SystemExit):
 def enter(stage: str) -> None:
     global current
     if stage != current:
+        # Libraries look for a GPU as they load, and then do without.
+        libcuda.was_called()
         current = stage
         emit("stage", stage=stage)
 
@@ -79,6 +81,8 @@ def _step_over(result: object, function: seams.Function, /, *args: Any, **kwargs
 
 
 def report(error: BaseException, *, fatal: bool) -> None:
+    if libcuda.was_called() and current != "import":
+        guessed("the answer of the driver")
     steps = _steps(error)
     theirs = [step for step in steps if not _is_ours(step) and not _file(step).startswith("<")]
     last = theirs[-1] if theirs else None
@@ -107,6 +111,8 @@ def is_deliberate(error: BaseException) -> bool:
 def may_be_refusal(error: BaseException) -> bool:
     """Whether it is worth reporting, where the rehearsal could go on without the code that raised it."""
     is_compilers = type(error).__module__.startswith("triton")
+    if libcuda.was_called():
+        guessed("the answer of the driver")
     return is_compilers or (is_deliberate(error) and not guesses and "/torch/" not in _file(_steps(error)[-1]))
 
 
