@@ -2,6 +2,8 @@
 
 import signal
 
+from msgspec.structs import replace
+
 from envprobe.rehearsal.doubts import doubt, where
 from envprobe.rehearsal.events import (
     Entered,
@@ -122,6 +124,9 @@ class Attempt:
 
     def _take_error(self, error: Error) -> None:
         why = doubt(error, self.run, self.doubts)
+        if why and error.stage == "tokenizer":
+            # The front end waits there for the engine, and may only be telling of its end.
+            error = replace(error, stage=self.stage)
         if why is None:
             self.refusal = error
         else:

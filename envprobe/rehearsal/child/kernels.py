@@ -124,7 +124,8 @@ def run(operator: Any, args: Any, kwargs: dict[str, Any], disguise: contextlib.A
 def _shapes(operator: Any, schema: Any, named: dict[str, Any], args: Any, kwargs: dict[str, Any]) -> Any:
     tensors = hollow.tensors_in(named.values())
     if not any(tensor.is_meta for tensor in tensors) and not _is_for_gpu(schema):
-        return call_as_asked(operator, *args, **kwargs)
+        # Not "as asked": what it raises may be for want of a GPU.
+        return operator(*args, **kwargs)
     changed = [named[each.name] for each in schema.arguments if each.alias_info and each.alias_info.is_write]
     outputs = hollow.tensors_in(changed)
     for tensor in outputs:

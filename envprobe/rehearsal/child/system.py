@@ -19,6 +19,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,6 +27,7 @@ from . import seams, stages
 from .pretended import Unrehearsable, returns
 
 _IP = (socket.AF_INET, socket.AF_INET6)
+_thread = threading.local()
 _free_ports = itertools.count(40000)
 _semaphores: list[mmap.mmap] = []
 
@@ -34,6 +36,8 @@ def pretend(machine: Mapping[str, Any], data: Mapping[str, Any]) -> None:
     _fork_every_process()
     _share_memory_privately()
     socket.socket = PretendedSocket  # type: ignore[misc]
+    seams.wrap(["socket:getaddrinfo"], _resolve)
+    seams.wrap(["time:sleep"], _sleep)
     seams.wrap(["zmq.sugar.socket:Socket.bind", "zmq.sugar.socket:Socket.connect"], _over_unix_socket)
     seams.replace(["zmq.sugar.socket:Socket.bind_to_random_port"], lambda original: _bind_to_free_port)
     _refuse_builds(data["build_programs"])
@@ -102,11 +106,28 @@ class PretendedSocket(socket.socket):
 
     def connect(self, address: Any) -> None:
         if self._address is not None:
-            raise OSError(errno.ENETUNREACH, "Unrehearsable: a rehearsal has no network")
+            raise _no_network()
         super().connect(address)
 
     def connect_ex(self, address: Any) -> int:
         return errno.ECONNREFUSED if self._address is not None else super().connect_ex(address)
+
+
+def _no_network() -> OSError:
+    _thread.was_cut_off = True
+    return OSError(errno.ENETUNREACH, os.strerror(errno.ENETUNREACH))
+
+
+def _resolve(resolve: seams.Function, host: object, /, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return resolve("127.0.0.1" if host in ("localhost", socket.gethostname()) else host, *args, **kwargs)
+    except OSError:
+        raise _no_network() from None
+
+
+def _sleep(sleep: seams.Function, seconds: float) -> None:
+    """A download that failed will fail again, and some wait for minutes before they try."""
+    sleep(0 if vars(_thread).pop("was_cut_off", False) else seconds)
 
 
 def _over_unix_socket(attach: seams.Function, zmq_socket: object, address: str) -> Any:
