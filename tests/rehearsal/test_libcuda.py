@@ -23,7 +23,9 @@ def test_an_extension_that_needs_the_driver_loads_and_finds_no_device(tmp_path):
     extension = shared_library(tmp_path / "extension.so", source, needs=[driver])
     driver.unlink()
     write(tmp_path / "nvidia/cu13/include/cuda.h", "#define cuMemAlloc cuMemAlloc_v2\n")
-    done = subprocess.run([sys.executable, "-c", PROGRAM, tmp_path, extension], cwd=ROOT, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", PROGRAM, tmp_path, extension], cwd=ROOT, capture_output=True, text=True
+    )
     assert done.stdout.split() == ["False", str(NO_DEVICE), "True", "False"], done.stderr
 
 

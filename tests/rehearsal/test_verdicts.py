@@ -183,7 +183,9 @@ def test_ending_envprobe_leaves_no_process_and_no_file(ending):
 
     def scratch():
         with contextlib.suppress(OSError):
-            files = [os.readlink(file) for each in engine_processes() for file in Path(f"/proc/{each.pid}/fd").iterdir()]
+            files = [
+                os.readlink(file) for each in engine_processes() for file in Path(f"/proc/{each.pid}/fd").iterdir()
+            ]
             return next((Path(file).parents[2] for file in files if file.endswith("left-behind")), None)
 
     used = until(scratch)

@@ -1,7 +1,7 @@
 """A vLLM in miniature, with no torch: the real one's module and function names, and faults to order.
 
-A fault is Python, by stage. The model's config.json holds those of one launch under "faults", and faults.json beside the
-package those of every launch, the control included.
+A fault is Python, by stage. The model's config.json holds those of one launch under "faults", and faults.json beside
+the package those of every launch, the control included.
 """
 
 import json

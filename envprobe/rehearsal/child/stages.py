@@ -16,6 +16,7 @@ from .pretended import call_as_asked, raise_as_real
 
 _HERE = os.path.dirname(__file__)
 _RAISING = (dis.opmap["RAISE_VARARGS"], dis.opmap["RERAISE"])
+_BEFORE_THE_GPU = ("import", "arguments", "config", "tokenizer")
 current = "import"
 # By stage: the first thing that this process made up in it.
 guesses: dict[str, str] = {}
@@ -28,7 +29,6 @@ class ArgumentError(SystemExit):
 def enter(stage: str) -> None:
     global current
     if stage != current:
-        # Libraries look for a GPU as they load, and then do without.
         libcuda.was_called()
         current = stage
         emit("stage", stage=stage)
@@ -44,6 +44,8 @@ def follow(engine: Mapping[str, Any]) -> None:
     for stage, names in engine["begins_after"].items():
         seams.wrap(names, functools.partial(_enter_after, stage))
     seams.wrap(engine["fatal"], reporting)
+    # Libraries look for a GPU as they load, and then do without.
+    seams.after_import("*", lambda module: libcuda.was_called())
     # argparse prints its reason, and exits with a bare status.
     seams.replace(
         ["argparse:ArgumentParser.error"], lambda _: lambda parser, message: raise_as_real(ArgumentError(message))
@@ -81,7 +83,7 @@ def _step_over(result: object, function: seams.Function, /, *args: Any, **kwargs
 
 
 def report(error: BaseException, *, fatal: bool) -> None:
-    if libcuda.was_called() and current != "import":
+    if libcuda.was_called() and current not in _BEFORE_THE_GPU:
         guessed("the answer of the driver")
     steps = _steps(error)
     theirs = [step for step in steps if not _is_ours(step) and not _file(step).startswith("<")]

@@ -12,13 +12,16 @@ from typing import Any
 
 # Of the launch that this process rehearses.
 wanted: list[str] = []
+states_quantization = False
 _TEMPLATE = "{% for message in messages %}{{ message['content'] }}{% endfor %}"
 _MARKUP = re.compile(r"""["'](<[^\s<>"'\\{}()]{2,40}>|\[/?[A-Z_]{3,20}\])["']""")
 
 
 def provide(launch: Mapping[str, Any], engine: Mapping[str, Any]) -> None:
+    global states_quantization
     wanted[:] = launch["stand_ins"]
     folder = launch["stand_in_folder"]
+    states_quantization = "weights" in wanted and os.path.exists(f"{folder}/hf_quant_config.json")
     if folder and "tokenizer" in wanted:
         _write_tokenizer(folder, _tokens_in(engine["parser_sources"]))
     if folder and not glob.glob(f"{glob.escape(folder)}/*.py"):

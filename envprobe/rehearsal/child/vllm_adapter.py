@@ -6,7 +6,7 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
-from . import cards, overrides, ranks, seams
+from . import cards, overrides, ranks, seams, stages, stand_ins
 from .events import not_tried
 from .pretended import Pretended, PretendedDisabled
 from .seams import Function
@@ -47,6 +47,8 @@ def _after_config(changes: Mapping[str, Any], create: Function, /, *args: Any, *
     config = create(*args, **kwargs)
     if config.parallel_config.distributed_executor_backend == "ray":
         not_tried("Ray")
+    if stand_ins.states_quantization and not config.model_config.quantization:
+        stages.guesses["settings"] = "plain weights for a model whose hf_quant_config.json the engine does not read"
     overrides.apply(config, changes["config"])
     _State.parallel_settings = overrides.apply(config, changes["front_end"])
     return config
