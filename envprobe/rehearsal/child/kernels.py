@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -19,6 +19,7 @@ _BODY_KEYS = ("CUDA", "CompositeExplicitAutograd")
 # By operator: the Python function that would run on the GPU, and what to make of one that has no shape function.
 _bodies: dict[str, Function] = {}
 _results: dict[str, str] = {}
+_stepped_over: set[tuple[str, str]] = set()
 
 
 def install(data: Mapping[str, Any]) -> None:
@@ -50,6 +51,10 @@ class PretendedKernel(Pretended):
     def __call__(self, *args: object, **kwargs: object) -> Any:
         touch(hollow.tensors_in((*args, *kwargs.values())))
         return self
+
+    def __iter__(self) -> Iterator[object]:
+        stages.guessed("the result of a kernel that is built on demand")
+        return iter(())
 
     def __bool__(self) -> bool:
         stages.guessed("the result of a kernel that is built on demand")
@@ -100,13 +105,14 @@ def _name(operator: Any) -> str:
 def run(operator: Any, args: Any, kwargs: dict[str, Any], disguise: contextlib.AbstractContextManager[Any]) -> Any:
     """Its Python body if it has one that the pretence can carry through, and else only its shapes."""
     name = _name(operator)
-    if name in _bodies:
+    if name in _bodies and (name, stages.current) not in _stepped_over:
         try:
             with disguise:
                 return call_as_asked(_bodies[name], *args, **kwargs)
         except Exception as error:
             if stages.may_be_refusal(error):
                 raise
+            _stepped_over.add((name, stages.current))
             emit_once("stepped-over-operator", f"{name}: {type(error).__name__}: {str(error)[:200]}")
             stages.guessed(f"the result of {name}")
     schema = operator._schema if hasattr(operator, "overloadpacket") else next(iter(operator._schemas.values()))

@@ -18,7 +18,7 @@ from typing import Any
 from .pretended import call_as_asked
 
 Function = Callable[..., Any]
-_waiting: list[tuple[re.Pattern[str], Callable[[Any], None]]] = []
+_waiting: list[tuple[re.Pattern[str], Callable[[Any], object]]] = []
 
 
 def watch_imports() -> None:
@@ -36,7 +36,7 @@ def _then_patch(execute: Function) -> Function:
     return exec_module
 
 
-def after_import(modules: str, patch: Callable[[Any], None]) -> None:
+def after_import(modules: str, patch: Callable[[Any], object]) -> None:
     pattern = re.compile(translate(modules))
     _waiting.append((pattern, patch))
     for name in [name for name in sys.modules if pattern.match(name)]:
