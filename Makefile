@@ -34,11 +34,12 @@ accuracy: .venv/installed
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@
 
-# Downloads vLLM with its CUDA build of torch: several gigabytes. It and env-doctor pin different releases of mcp, which
-# neither uses here, so they are installed one after the other.
+# BENCHMARK_VENV may name any environment with vLLM and a CUDA torch. Nothing is installed into one that exists.
 BENCHMARK_VENV ?= .venv-benchmark
-benchmark: .venv/installed
-	test -d $(BENCHMARK_VENV) || $(PYTHON) -m venv $(BENCHMARK_VENV)
-	$(BENCHMARK_VENV)/bin/python -m pip install --quiet env-doctor==0.3.5
-	$(BENCHMARK_VENV)/bin/python -m pip install --quiet vllm==0.35.0 .
+benchmark: .venv/installed | $(BENCHMARK_VENV)
 	$(BIN)/python -m benchmarks --venv $(BENCHMARK_VENV)
+
+# Several gigabytes. A download that was cut short leaves nothing that would pass for the whole.
+.venv-benchmark:
+	$(PYTHON) -m venv $@
+	$@/bin/python -m pip install --quiet vllm==0.35.0 || { rm -rf $@; exit 1; }

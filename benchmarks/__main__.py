@@ -12,29 +12,41 @@ MB = 10**6
 
 def report_startup(venv: Path, folder: Path, runs: int) -> list[bool]:
     costs = startup.measure(venv, folder, runs)
-    ours = costs["envprobe check"]
     for name, cost in costs.items():
-        print(f"{name:18} {cost.seconds * 1000:7.0f} ms {cost.peak_bytes / MB:6.0f} MB")
-    faster, over_floor = costs["collect_env"].seconds / ours.seconds, ours.seconds / costs["floor"].seconds
-    return [
-        target(f"{faster:.1f} times faster than collect_env", "at least 10", faster >= 10),
+        times = f"{cost.seconds * 1000:7.0f} ms {cost.cpu_seconds * 1000:7.0f} ms of CPU"
+        print(f"{name:24} {times} {cost.peak_bytes / MB:6.0f} MB")
+
+    def ratio(slower: str, faster: str) -> float:
+        return costs[slower].cpu_seconds / costs[faster].cpu_seconds
+
+    faster = ratio("collect_env", "check")
+    uncached = ratio("mined release, no cache", "mined release")
+    over_floor = ratio("check", "floor")
+    peak = costs["check"].peak_bytes
+    met = [
+        target(f"{faster:.1f} times the speed of collect_env", "at least 15", faster >= 15),
+        target(f"{uncached:.2f} times as long with no cache", "at most 1.25", uncached <= 1.25),
         target(f"{over_floor:.2f} times the floor", "at most 2.5", over_floor <= 2.5),
-        target(f"{ours.peak_bytes / MB:.0f} MB", "under 50", ours.peak_bytes < 50 * MB),
+        target(f"{peak / MB:.0f} MB", "under 50", peak < 50 * MB),
     ]
+    if "first release" in costs:
+        gain = ratio("first release", "check")
+        met.append(target(f"{gain:.2f} times the speed of the first release", "at least 1.5", gain >= 1.5))
+    return met
 
 
 def report_scaling(_: Path, folder: Path, runs: int) -> list[bool]:
     met = []
     for name in scaling.INPUTS:
         usual, small, large = scaling.measure(name, folder, min(runs, 3))
-        growth = large.seconds / small.seconds
-        times = f"{small.seconds:.2f} s for {usual:,}, {large.seconds:.2f} s for {usual * 10:,}"
+        growth = large.cpu_seconds / small.cpu_seconds
+        times = f"{small.cpu_seconds:.2f} s for {usual:,}, {large.cpu_seconds:.2f} s for {usual * 10:,}"
         met.append(target(f"{name}: {times}, {growth:.1f} times", "at most 10", growth <= 10))
     log = scaling.gigabyte_log(folder)
     return [
         *met,
         target(
-            f"1 GB log: {log.seconds:.0f} s, {log.peak_bytes / MB:.0f} MB", "under 100 MB", log.peak_bytes < 100 * MB
+            f"1 GB log: {log.cpu_seconds:.0f} s, {log.peak_bytes / MB:.0f} MB", "under 100 MB", log.peak_bytes < 100 * MB
         ),
     ]
 
@@ -68,7 +80,7 @@ PARTS = {"startup": report_startup, "scaling": report_scaling, "fleet": report_f
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--venv", type=Path, required=True, help="an environment with envprobe, vllm and env-doctor")
+    parser.add_argument("--venv", type=Path, required=True, help="an environment with vLLM and a CUDA torch")
     parser.add_argument("--runs", type=int, default=7)
     parser.add_argument("--only", choices=PARTS, action="append")
     options, met = parser.parse_args(), []
