@@ -46,7 +46,9 @@ def report_scaling(_: Path, folder: Path, runs: int) -> list[bool]:
     return [
         *met,
         target(
-            f"1 GB log: {log.cpu_seconds:.0f} s, {log.peak_bytes / MB:.0f} MB", "under 100 MB", log.peak_bytes < 100 * MB
+            f"1 GB log: {log.cpu_seconds:.0f} s, {log.peak_bytes / MB:.0f} MB",
+            "under 100 MB",
+            log.peak_bytes < 100 * MB,
         ),
     ]
 

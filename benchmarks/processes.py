@@ -63,6 +63,10 @@ def side_by_side(commands: Mapping[str, Command], rounds: int) -> dict[str, Cost
     for name in turns * rounds:
         costs[name].append(run_once(commands[name]))
     return {
-        name: Cost(statistics.median(run.seconds for run in runs), statistics.median(run.cpu_seconds for run in runs), max(run.peak_bytes for run in runs))
+        name: Cost(
+            statistics.median(run.seconds for run in runs),
+            statistics.median(run.cpu_seconds for run in runs),
+            max(run.peak_bytes for run in runs),
+        )
         for name, runs in costs.items()
     }

@@ -17,20 +17,32 @@ def installed_release(package: str, version: str, path: str) -> Release | None:
     """`path` is the package's folder. Each table is extracted on first use, and again when its files change."""
     if package not in _READABLE or not os.path.isfile(os.path.join(path, "__init__.py")):
         return None
-    return Release(package, version, functools.partial(_table, package, version, path))
+    return _InstalledRelease(package, version, path)
 
 
-def _table(package: str, version: str, path: str, name: str) -> dict[str, Any] | None:
-    key = f"installed {name} {path}"
+class _InstalledRelease(Release):
+    def __init__(self, package: str, version: str, path: str) -> None:
+        self._read = functools.cache(functools.partial(_table, package, version, path))
+        super().__init__(package, version, self._read)
+
+    def abilities(self, architecture: str) -> dict[str, bool] | None:
+        # Reading every model's class takes seconds, and a launch has one model.
+        entry: dict[str, bool] | None = (self._read("abilities", architecture) or {}).get(architecture)
+        return entry
+
+
+def _table(package: str, version: str, path: str, name: str, *only: str) -> dict[str, Any] | None:
+    """`only` are the names to extract, for a table that can be read in part."""
+    key = " ".join(["installed", name, *only, path])
     stamps, table = recall(key, version) or (None, None)
     if stamps is None or any(_stamp(file) != stamp for file, stamp in stamps.items()):
-        stamps, table = _extract(package, path, name)
+        stamps, table = _extract(package, path, name, only)
         remember(key, version, (stamps, shared(table)))
     found: dict[str, Any] | None = table
     return found
 
 
-def _extract(package: str, path: str, name: str) -> tuple[dict[str, Any], dict[str, Any] | None]:
+def _extract(package: str, path: str, name: str, only: tuple[str, ...]) -> tuple[dict[str, Any], dict[str, Any] | None]:
     from envprobe.matrix.mining.extractors import extractors
     from envprobe.matrix.mining.source import Source
 
@@ -39,7 +51,7 @@ def _extract(package: str, path: str, name: str) -> tuple[dict[str, Any], dict[s
     # The files are anyone's work in progress, perhaps in a newer Python's syntax. Whatever they do to the
     # extractor, the answer is that the table is unknown.
     with contextlib.suppress(Exception):
-        table = extractors(package)[name](source)
+        table = extractors(package)[name](source, *only)
     return {file: _stamp(file) for file in source.consulted}, table
 
 

@@ -51,6 +51,11 @@ class Release:
         """A fact about the published wheel: "python", "cuda", "nccl", "architectures" or "cxx11_abi"."""
         return (self.table("build") or {}).get(fact)
 
+    def abilities(self, architecture: str) -> dict[str, bool] | None:
+        """Its entry in the table "abilities". None if that is not known."""
+        entry: dict[str, bool] | None = (self.table("abilities") or {}).get(architecture)
+        return entry
+
     @property
     def requires(self) -> dict[str, str]:
         """Normalised name to version range, for what an ordinary install on Linux with CUDA brings."""

@@ -69,6 +69,9 @@ def test_architectures_and_the_abilities_of_those_whose_class_is_found(mined):
         "OwlDraft": {"pipeline_parallel": False, "multimodal": False},
         "OwlVision": {"pipeline_parallel": True, "multimodal": True},
     }
+    # One at a time, as a check reads them.
+    assert {name: release.abilities(name) for name in release.table("abilities")} == release.table("abilities")
+    assert release.abilities("Wren") is None
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def partition(context: Context) -> Result | None:
 
 def _can_be_pipelined(context: Context, architecture: str) -> bool:
     if context.behaves("classes-declare-pipelining"):
-        abilities = context.release_table("abilities").get(architecture, {})
+        abilities = context.release.abilities(architecture) or {}
         return bool(need(abilities.get("pipeline_parallel"), "engine.tables"))
     return context.behaves("pipelines", architecture)
 

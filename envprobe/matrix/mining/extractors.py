@@ -13,9 +13,10 @@ from envprobe.matrix.mining import (
     vllm_flags,
     vllm_models,
 )
-from envprobe.matrix.mining.source import Source, Table
+from envprobe.matrix.mining.source import Table
 
-Extractor = Callable[[Source], Table]
+# From a Source. `abilities` also takes the names of the only architectures that are wanted.
+Extractor = Callable[..., Table]
 _FROM_SOURCE: dict[str, list[Extractor]] = {
     "vllm": [
         vllm_flags.flags,

@@ -16,10 +16,12 @@ _METHODS = {
 }
 
 
-def abilities(source: Source) -> Table:
+def abilities(source: Source, *only: str) -> Table:
     """Leaves out an architecture whose class or bases were not found, or that passes attributes on."""
     table = {}
     for name, entry in sglang.architectures(source).items():
+        if only and name not in only:
+            continue
         cls = lookup(source.module(f"srt.models.{entry['module']}"), name)
         if is_class(cls) and UNKNOWN not in (bases := ancestry(cls)) and not _has(bases, "__getattr__"):
             table[name] = {ability: _has(bases, method) for ability, method in _METHODS.items()}

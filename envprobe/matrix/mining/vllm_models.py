@@ -65,7 +65,7 @@ def plugin_architectures(source: Source) -> Table:
     return _registry_notes(source, "_OOT_SUPPORTED_MODELS")
 
 
-def abilities(source: Source) -> Table:
+def abilities(source: Source, *only: str) -> Table:
     """Leaves out an architecture whose class, or one of its bases, was not found."""
     interfaces = source.module(f"{_MODELS}.interfaces")
     if interfaces is None:
@@ -76,6 +76,8 @@ def abilities(source: Source) -> Table:
     mapping = next((name for name in _BITSANDBYTES_MAPPINGS if f"'{name}'" in loader.replace('"', "'")), None)
     table = {}
     for name, entry in architectures(source).items():
+        if only and name not in only:
+            continue
         cls = _model_class(source, entry)
         if is_class(cls) and UNKNOWN not in (bases := ancestry(cls)):
             table[name] = {ability: _declares(cls, bases, interface, flag) for ability, interface, flag in defined}

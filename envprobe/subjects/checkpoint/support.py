@@ -242,7 +242,7 @@ def abilities(context: Context) -> dict[str, bool]:
     name = native(context)
     if name is False:
         raise NotApplicable
-    return dict(need(context.release_table("abilities").get(name), "engine.tables"))
+    return dict(need(context.release.abilities(name), "engine.tables"))
 
 
 @derived
