@@ -15,6 +15,7 @@ from tests.standin.environments import make_venv
 from tests.standin.nvml import standin_variables
 
 README = (ROOT / "README.md").read_text()
+WALKTHROUGH = (ROOT / "docs/walkthrough.md").read_text()
 COMMANDS = [
     shlex.split(line, comments=True)[1:] for line in re.findall(r"^envprobe(?:  .*| [a-z]+ .*#.*)$", README, re.M)
 ]
@@ -37,6 +38,16 @@ def test_a_readme_command_answers_on_a_gpu_host(words, tmp_path):
     # The environment lacks vLLM, so the one launch fails.
     assert (outcome.status, outcome.err) == (2 if "--" in words else 0, "")
     assert outcome.out
+
+
+@pytest.mark.parametrize(
+    "step", re.findall(r"```console\n\$ envprobe (.*?)```", WALKTHROUGH, re.DOTALL), ids=lambda s: s[:5]
+)
+def test_the_walkthrough_shows_what_is_printed(envprobe, monkeypatch, step):
+    monkeypatch.chdir(ROOT)
+    command, *shown = step.splitlines()
+    printed = envprobe(*shlex.split(command)).out.splitlines()
+    assert [line for line in printed if line in shown] == [line for line in shown if line != "..."]
 
 
 def test_every_page_is_in_the_readme_and_every_link_leads_somewhere():
