@@ -10,6 +10,7 @@ Verdict = Literal["fail", "risk", "unknown", "pass"]
 Scope = Literal["host", "launch"]
 Evidence = Literal["rule", "rehearsal"]
 RehearsalOutcome = Literal["completed", "refused", "inconclusive"]
+Part = Literal["flags", "packages", "devices", "sharding", "memory"]
 Category = Literal[
     "driver",
     "gpu-arch",
@@ -25,6 +26,7 @@ Category = Literal[
     "known-bug",
 ]
 
+PARTS: tuple[Part, ...] = get_args(Part)
 # Both worst first.
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
@@ -136,6 +138,9 @@ class Report(Struct, frozen=True):
     # The missing facts without which "pass" would mean nothing.
     essentials_missing: tuple[str, ...] = ()
     rehearsal: Rehearsal | None = None
+    # Each part that concerns the launch is in one of these two. The second gives the essential facts that it lacks.
+    judged: tuple[Part, ...] = ()
+    not_judged: dict[Part, tuple[str, ...]] = field(default_factory=dict)
 
 
 class Verdicts(Struct, frozen=True):

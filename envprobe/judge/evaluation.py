@@ -17,7 +17,7 @@ from envprobe.judge.inputs import Inputs
 from envprobe.matrix.engine_spec import engine_spec
 from envprobe.matrix.rule import Matrix, Rule
 from envprobe.matrix.tables.reporting import order_table
-from envprobe.rules.context import Context
+from envprobe.rules.context import Context, ReleaseMatch
 from envprobe.rules.evaluate import fill_in, holds
 from envprobe.rules.registry import registered
 from envprobe.rules.release_match import release_matches
@@ -90,6 +90,24 @@ class Evaluation:
 
     def unchecked(self) -> list[Unchecked]:
         return [result for result in map(self.result, self._shortlist) if isinstance(result, Unchecked)]
+
+    def fired_in_newest_release(self, unchecked: Iterable[Unchecked]) -> list[Fired]:
+        """Where the engine is newer than all tables: the errors that the newest of them would give."""
+        match = self.neighbours[-1].release_match
+        if match is None or match.exact or match.release is None:
+            return []
+        newest = match.release.version
+        if not satisfies(match.version, f">{newest}"):
+            return []
+        engine = self.neighbours[-1].engine_name
+        as_newest = ReleaseMatch(newest, match.release, True)
+        context = Context(self.host, self.launch, self.model, engine, as_newest, load_engine)
+        inputs = Inputs(context, None)
+        waiting = {one.rule for one in unchecked if "engine.tables" in one.missing}
+        # A newer release has other requirements, so what the newest requires says nothing.
+        rules = [rule for rule in self.matrix.rules if rule.id in waiting and rule.scope == "launch"]
+        results = (_run(rule, context, inputs) for rule in rules if rule.category != "packages")
+        return [result for result in results if isinstance(result, Fired) and result.severity == "error"]
 
     @cached_property
     def _shortlist(self) -> list[Rule]:

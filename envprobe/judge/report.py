@@ -6,12 +6,12 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from envprobe.facts.host import Host
-from envprobe.facts.report import SEVERITIES, Finding, Fix, LaunchSummary, Report, verdict_of
+from envprobe.facts.report import SEVERITIES, Finding, Fix, LaunchSummary, Report
+from envprobe.judge.coverage import coverage_of, with_coverage
 from envprobe.judge.evaluation import Evaluation, Fired
 from envprobe.matrix.rule import Matrix
 from envprobe.matrix.tables.reporting import missing_table
 from envprobe.rules.context import Context
-from envprobe.subjects.command import reading
 from envprobe.subjects.devices import devices
 from envprobe.subjects.memory import memory
 
@@ -38,18 +38,20 @@ def report_of(evaluation: Evaluation, find_fixes: FindFixes | None = None) -> Re
         for fired in evaluation.fired(*SEVERITIES)
     )
     unchecked = tuple(evaluation.unchecked())
-    essentials = _essentials_missing(context)
+    findings += tuple(map(_as_note, evaluation.fired_in_newest_release(unchecked)))
+    coverage = coverage_of(evaluation, unchecked)
+    essentials = [path for paths in coverage.values() for path in paths]
     paths = dict.fromkeys([*essentials, *(path for rule in unchecked for path in rule.missing)])
-    return Report(
+    report = Report(
         launch=summary_of(context) if launch else None,
         interpreter=launch.container.image if launch and launch.container else context.host.python.executable,
-        verdict=verdict_of(findings, bool(essentials)),
+        verdict="unknown",
         findings=findings,
         unchecked=unchecked,
         memory=if_known(memory.estimate, evaluation.innermost),
         missing={path: _why_missing(path, context) for path in sorted(paths, key=_weight)},
-        essentials_missing=essentials,
     )
+    return with_coverage(report, coverage)
 
 
 def finding_of(fired: Fired, fixes: tuple[Fix, ...] = ()) -> Finding:
@@ -81,20 +83,11 @@ def if_known(fact: Callable[[Context], Value], context: Context) -> Value | None
         return None
 
 
-def _essentials_missing(context: Context) -> tuple[str, ...]:
-    missing = ["gpus"] if context.host.gpus is None else []
-    if context.launch_or_none is None:
-        return tuple(missing)
-    if context.engine_name is None:
-        return ("engine", *missing)
-    installed = context.host.package(package := context.spec.package)
-    if context.release_match is None and installed is not False:
-        missing.append("engine.version" if installed else f"packages.{package}")
-    if context.spec.needs_model and (context.model_or_none is None or context.model.config is None):
-        missing.append("model.config")
-    if (parsed := if_known(reading.parsed, context)) and parsed.blind_spot:
-        missing.append(parsed.blind_spot)
-    return tuple(missing)
+def _as_note(fired: Fired) -> Finding:
+    finding = finding_of(fired)
+    newest = f"{fired.context.spec.title} {fired.context.version}"
+    detail = f"This holds for {newest}, the newest release that envprobe knows. {finding.detail}"
+    return replace(finding, severity="info", detail=detail)
 
 
 def _weight(path: str) -> int:
@@ -115,4 +108,4 @@ def _why_missing(path: str, context: Context) -> str:
                 return str(source[prefix])
     if steps[0] in hints.host_roots:
         return f"not in this fingerprint: run `envprobe probe --json` on that host, or give --assume {path}=…"
-    return "not known"
+    return "it could not be worked out: `envprobe rehearse` asks the engine itself"

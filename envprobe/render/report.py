@@ -1,5 +1,7 @@
 """The text of `check`: the verdict first, then each finding."""
 
+from collections.abc import Sequence
+
 from envprobe.facts.report import SEVERITIES, Report, Verdicts
 from envprobe.render.findings import finding_lines
 from envprobe.render.memory import memory_lines
@@ -29,8 +31,24 @@ def headline(report: Report) -> str:
     if counts:
         return " and ".join(counts)
     if report.essentials_missing:
-        return f"nothing found, but could not read {', '.join(report.essentials_missing)}"
-    return "no known problem"
+        return gaps(report)[0]
+    return f"no known problem in {_listed(report.judged)}" if report.judged else "no known problem"
+
+
+def gaps(report: Report) -> list[str]:
+    """What was not judged, and what would settle it. A part is named once, under the weightiest fact that it lacks."""
+    lines = []
+    left = dict(report.not_judged)
+    for path in report.essentials_missing:
+        if parts := [part for part in report.not_judged if path in left.get(part, ())]:
+            lines.append(f"{_listed(parts)} not judged: {report.missing[path]}")
+            left = {part: paths for part, paths in left.items() if part not in parts}
+    # A report that an earlier release stored names no parts.
+    return lines or [f"could not read {path}" for path in report.essentials_missing]
+
+
+def _listed(parts: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
 def _report_lines(report: Report, style: Style, verbose: bool) -> list[str]:
@@ -42,8 +60,8 @@ def _report_lines(report: Report, style: Style, verbose: bool) -> list[str]:
         from envprobe.render.rehearsal import rehearsal_lines
 
         lines += rehearsal_lines(report.rehearsal, style)
-    for path in report.essentials_missing:
-        lines += style.wrapped(f"{path}: {report.missing[path]}", "  ", "magenta")
+    for gap in gaps(report)[1 if report.verdict == "unknown" else 0 :]:
+        lines += style.wrapped(gap, "  ", "magenta")
     for finding in report.findings:
         lines += ["", *finding_lines(finding, launch.command if launch else None, style, verbose=verbose)]
     if report.memory is not None:
@@ -78,7 +96,7 @@ def _unchecked_lines(report: Report, style: Style, verbose: bool) -> list[str]:
     if not verbose:
         facts = list(rules_by_fact)
         for count in range(len(facts), 0, -1):
-            line = f"  {head} (-v) for want of {', '.join(facts[:count])}{', ...' if count < len(facts) else ''}"
+            line = f"  {head} (-v): missing {', '.join(facts[:count])}{', ...' if count < len(facts) else ''}"
             if len(line) <= style.width or count == 1:
                 return [style(line, "dim")]
     lines = [f"  {style(head, 'bold')}"]

@@ -42,6 +42,14 @@ def test_completed_says_what_was_not_tried(engine, envprobe):
     assert "Not tried: CUDA kernels; NCCL." in outcome.out
 
 
+def test_the_engine_settles_the_flags_of_a_release_that_the_matrix_lacks(engine):
+    metadata = next(Path("venv").rglob("vllm-0.35.0.dist-info"))
+    metadata.rename(metadata.with_name("vllm-9.0.0.dist-info"))
+    assert "flags" in rehearse(SERVE)["judged"]
+    engine.answer = lambda run: Result("inconclusive", "import", reason="out of time")
+    assert rehearse(SERVE)["not_judged"]["flags"] == ["engine.tables"]
+
+
 def test_a_refusal_that_no_rule_knows(engine, envprobe):
     engine.answer = lambda run: refused("weights", ODD)
     outcome = envprobe(*rehearse_words(SERVE, "--json"))

@@ -1,6 +1,6 @@
 """The tables that order a report, and explain what it lacks."""
 
-from envprobe.facts.report import Category
+from envprobe.facts.report import Category, Part
 from envprobe.matrix.store import Table, Words, loader
 
 
@@ -11,7 +11,15 @@ class OrderTable(Table, frozen=True):
     passing_interfaces: Words
 
 
+class PartNeeds(Table, frozen=True):
+    rules: Words = ()
+    facts: Words = ()
+    stage: str | None = None
+
+
 class MissingTable(Table, frozen=True):
+    rehearsal_settles: Words
+    parts: dict[Part, PartNeeds]
     host_roots: Words
     first: Words
     how_to_get: dict[str, str]

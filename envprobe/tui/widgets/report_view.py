@@ -7,7 +7,7 @@ from textual.containers import ScrollableContainer, VerticalGroup
 
 from envprobe.facts.report import Finding, Rehearsal, Report
 from envprobe.render.rehearsal import TONES, rehearsal_sentences
-from envprobe.render.report import setting_of, unchecked_by_fact
+from envprobe.render.report import gaps, setting_of, unchecked_by_fact
 from envprobe.support.text import counted
 from envprobe.tui.blocks import Hanging, Stack
 from envprobe.tui.text import difference, finding_badge, line, plain
@@ -99,7 +99,7 @@ def _same(one: Finding, other: Finding) -> bool:
 
 def _summary(report: Report, says_pass: bool) -> RenderableType | None:
     if report.essentials_missing and report.verdict != "fail":
-        lines = (plain(f"Could not read {path}: {report.missing[path]}") for path in report.essentials_missing)
+        lines = (plain(gap[0].upper() + gap[1:]) for gap in gaps(report))
         return Hanging((plain("?", "bold magenta"), text) for text in lines)
     was_run = report.rehearsal is not None and report.rehearsal.outcome == "completed"
     if report.findings or was_run or (report.launch and not says_pass):

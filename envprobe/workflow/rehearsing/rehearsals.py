@@ -8,7 +8,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from envprobe.facts.launch import Launch
-from envprobe.facts.report import Finding, Rehearsal, Report, Verdicts, verdict_of, worst
+from envprobe.facts.report import Finding, Rehearsal, Report, Verdicts, worst
+from envprobe.judge.coverage import after_rehearsal
 from envprobe.rehearsal.rehearser import Rehearser
 from envprobe.rehearsal.result import Result
 from envprobe.rules.context import Context
@@ -99,12 +100,8 @@ class Rehearsals(contextlib.ExitStack):
             refusal = refusal_finding(result.refusal, result.stage, case.evaluation(), report)
             findings = self._with_rehearsed_fixes(refusal, findings, case, result)
         not_tried = (*result.not_tried, *_other_release(given, report))
-        return case, replace(
-            report,
-            findings=findings,
-            verdict=verdict_of(findings, bool(report.essentials_missing)),
-            rehearsal=replace(summary_of(result), withdrawn=withdrawn, not_tried=not_tried),
-        )
+        rehearsal = replace(summary_of(result), withdrawn=withdrawn, not_tried=not_tried)
+        return case, after_rehearsal(replace(report, findings=findings, rehearsal=rehearsal))
 
     def _with_rehearsed_fixes(
         self, refusal: Finding, findings: tuple[Finding, ...], case: Case, result: Result

@@ -1,0 +1,80 @@
+"""A pass means that every part which concerns the launch was judged."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from envprobe.matrix import releases
+from envprobe.matrix.tables.reporting import missing_table
+from envprobe.workflow.knowledge import load_matrix
+from tests.scenes import check, check_arguments, finding, rules, write_host, write_model
+
+SERVE = "vllm serve org/m -tp 2"
+NEWER = {"packages.vllm": "9.0.0"}
+
+
+@pytest.fixture(autouse=True)
+def scene(envprobe):
+    write_host(count=2)
+    write_model()
+
+
+def test_a_pass_says_what_it_covered(envprobe):
+    report = check(SERVE)
+    assert (report["verdict"], report["not_judged"]) == ("pass", {})
+    assert report["judged"] == ["flags", "packages", "devices", "sharding", "memory"]
+    first = envprobe("check", *check_arguments(SERVE)).out.splitlines()[0]
+    assert first == "PASS  org/m: no known problem in flags, packages, devices, sharding and memory"
+
+
+def test_a_pass_does_not_claim_what_lies_in_a_script():
+    report = check("torchrun --nproc-per-node 2 other.py")
+    assert (report["verdict"], report["judged"]) == ("pass", ["packages", "devices"])
+
+
+@pytest.mark.parametrize(
+    ("command", "assume", "part", "remedy"),
+    [
+        (SERVE, NEWER, "flags", "where it is installed"),
+        (SERVE, {"packages.torch": "null"}, "packages", "--assume packages.torch="),
+        (SERVE, {"gpus.*.memory_total_bytes": "null"}, "memory", "envprobe probe"),
+        (f"{SERVE} --offload-group-size 4", {}, "memory", "envprobe rehearse"),
+        ("vllm serve org/m -tp $TP", {}, "sharding", "write the value"),
+        ("torchrun --nproc-per-node $RANKS train.py", {}, "devices", "write the value"),
+        ("torchrun --nproc-per-node 2 train.py --model_name_or_path org/m", {}, "memory", "a short real run"),
+    ],
+)
+def test_the_first_line_names_the_part_and_what_would_settle_it(envprobe, command, assume, part, remedy):
+    report = check(command, assume)
+    assert (report["verdict"], part in report["not_judged"], part in report["judged"]) == ("unknown", True, False)
+    first = envprobe("check", *check_arguments(command, assume)).out.splitlines()[0]
+    assert first.startswith("UNKNOWN")
+    assert part in first.partition(" not judged: ")[0]
+    assert remedy in first
+
+
+def test_training_that_clears_the_floor_has_not_had_its_memory_judged():
+    write_host(engine="llamafactory")
+    settings = {"model_name_or_path": "org/m", "do_train": True, "stage": "sft", "finetuning_type": "lora"}
+    Path("run.json").write_text(json.dumps({**settings, "cutoff_len": 32768, "per_device_train_batch_size": 8}))
+    assert check("llamafactory-cli train run.json")["not_judged"]["memory"] == ["training.memory"]
+
+
+def test_a_config_that_does_not_give_the_size_is_no_pass():
+    write_model(quantization_config={"quant_method": "modelopt", "quant_algo": "MIXED_PRECISION"})
+    report = check("vllm serve org/m")
+    assert (report["verdict"] != "pass", "memory" in report["not_judged"]) == (True, True)
+
+
+def test_a_newer_release_keeps_what_is_known_of_the_newest():
+    report = check(f"{SERVE} --swap-space 4", NEWER)
+    assert (report["verdict"], rules(report, "error", "warning")) == ("unknown", [])
+    detail = finding(report, "flag-removed")["detail"]
+    assert releases.versions("vllm")[-1] in detail
+    assert "the last release with it is 0.17.1" in detail
+
+
+def test_the_parts_name_rules_that_exist():
+    named = {rule for needs in missing_table().parts.values() for rule in needs.rules}
+    assert named <= {rule.id for rule in load_matrix().rules if rule.severity == "error"}
