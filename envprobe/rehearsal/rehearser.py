@@ -138,7 +138,7 @@ class Rehearser:
         # With no GPU in sight the engine passes over its own CUDA modules, so those that failed are named too.
         modules = tuple(dict.fromkeys([*how.imports, *run.imports, *error.importing]))
         control = self._attempt(run, how, lambda stage: None, plain=modules)
-        if control.refusal and control.refusal.words == error.words:
+        if control.refusal and _gist(control.refusal) == _gist(error):
             return None
         return "the same import does not fail in that way without the pretence"
 
@@ -149,6 +149,11 @@ class Rehearser:
     def _stop(self) -> None:
         if self._process:
             self._process.stop()
+
+
+def _gist(error: Error) -> object:
+    """A long message may go on to describe the GPU, which only one of two imports sees."""
+    return error.words.partition("\n")[0], error.places[-1:] if "\n" in error.words else None
 
 
 def _import_key(run: Run) -> object:

@@ -141,11 +141,15 @@ def _report_exit(child: int) -> None:
 def _launch(engine: Mapping[str, Any], launch: Mapping[str, Any]) -> None:
     try:
         tempfile.tempdir = os.environ["TMPDIR"] = tempfile.mkdtemp(prefix="")
-        module, *words = engine["entries"][launch["entry"]]
+        program, *words = engine["entries"][launch["entry"]]
+        module, _, function = program.partition(":")
         stages.enter("arguments")
         stand_ins.provide(launch, engine)
         sys.argv = [module, *words, *launch["arguments"]]
-        call_as_asked(runpy.run_module, module, run_name="__main__", alter_sys=True)
+        if function:
+            call_as_asked(getattr(call_as_asked(importlib.import_module, module), function))
+        else:
+            call_as_asked(runpy.run_module, module, run_name="__main__", alter_sys=True)
     except BaseException as error:
         stages.report(error, fatal=True)
     finally:

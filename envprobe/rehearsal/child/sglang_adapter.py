@@ -14,7 +14,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from . import cards, overrides, ranks, request, seams, stages
-from .pretended import PretendedDisabled, PretendedRecord, call_as_asked
+from .pretended import PretendedDisabled, PretendedRecord, Unrehearsable, call_as_asked
 from .seams import Function
 
 _IDLE_SECONDS = 0.05
@@ -34,6 +34,7 @@ class _State:
 
 def install(engine: Mapping[str, Any]) -> None:
     at = engine["adapter_seams"]
+    seams.wrap(at["other_servers"], _decline)
     seams.wrap(at["read_arguments"], functools.partial(_before_config, engine["overrides"]))
     seams.wrap(at["check_config"], functools.partial(_after_config, engine["overrides"]))
     seams.wrap(at["wait_for_scheduler"], _let_scheduler_start)
@@ -47,6 +48,10 @@ def install(engine: Mapping[str, Any]) -> None:
     seams.replace(at["broadcast_by_method"], lambda original: lambda self, obj=None, src=0: obj)
     seams.replace(at["tell_other_nodes"], lambda original: lambda self, endpoint, nodes, worker_ports: worker_ports)
     seams.replace(at["communicators"], lambda original: PretendedCommunicator)
+
+
+def _decline(*args: object, **kwargs: object) -> None:
+    raise Unrehearsable("a diffusion model, or a recipe that SGLang picks by itself, is not rehearsed")
 
 
 def _before_config(changes: Mapping[str, Any], create: Function, kind: type, arguments: Any) -> Any:
