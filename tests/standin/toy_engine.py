@@ -9,6 +9,20 @@ from pathlib import Path
 
 from tests.standin.environments import make_venv, write
 
+UVICORN = """
+import types
+
+class Server:
+    def __init__(self, app):
+        self.config = types.SimpleNamespace(loaded_app=app)
+        self.lifespan = types.SimpleNamespace(startup=self.nothing, should_exit=False)
+
+    async def nothing(self):
+        pass
+
+    async def startup(self):
+        raise AssertionError("it would listen")
+"""
 _MODULES = {
     "vllm/__init__.py": """
 import json, os, sys, time
@@ -102,20 +116,7 @@ if engine.exitcode:
     raise RuntimeError("Engine core initialization failed. See root cause above.")
 asyncio.run(Server(build_app()).startup())
 """,
-    "uvicorn/server.py": """
-import types
-
-class Server:
-    def __init__(self, app):
-        self.config = types.SimpleNamespace(loaded_app=app)
-        self.lifespan = types.SimpleNamespace(startup=self.nothing, should_exit=False)
-
-    async def nothing(self):
-        pass
-
-    async def startup(self):
-        raise AssertionError("it would listen")
-""",
+    "uvicorn/server.py": UVICORN,
 }
 
 
