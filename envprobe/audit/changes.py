@@ -6,7 +6,9 @@ from envprobe.audit.drift import baseline_after, drift_between, nvml_fails
 from envprobe.audit.observation import Observation
 from envprobe.facts.audit import Alert, Appeared, State, Told
 from envprobe.facts.fingerprint import fingerprint
-from envprobe.facts.report import Finding, Report
+from envprobe.facts.report import Finding, Report, Scope
+from envprobe.render.report import gaps
+from envprobe.workflow.status import unjudged
 
 # Stands among the findings while the audit itself cannot answer, so that a webhook hears of that once.
 _NO_ANSWER = Told(None, "no-answer", "warning", "The audit has no answer")
@@ -20,6 +22,10 @@ def after_observing(state: State, seen: Observation, scope: str, now: str) -> tu
         for finding in report.findings:
             if finding.counts and scope in ("all", finding.scope):
                 present.setdefault((_owner(report, finding.scope), finding.rule), finding)
+        # A driver that fails is a finding already.
+        if unjudged(report, scope) and not nvml_fails(seen.host):
+            finding = _not_judged(report, scope)
+            present.setdefault((_owner(report, finding.scope), finding.rule), finding)
     told = {(one.launch, one.rule): one for one in state.findings}
     appeared = tuple(
         Appeared(key[0], finding)
@@ -33,10 +39,12 @@ def after_observing(state: State, seen: Observation, scope: str, now: str) -> tu
     # Any package may be why a finding came or went, but most of them change without consequence.
     drift = drift_between(state.host, baseline, every_package=bool(appeared or cleared)) if state.host else ()
     state = replace(state, host=baseline, findings=(*findings, *(one for one in gone if one not in cleared)))
-    if not (first or drift or appeared or cleared):
+    notes = tuple(note for note in seen.verdicts.notes if first or note not in state.notes)
+    state = replace(state, notes=seen.verdicts.notes)
+    if not (first or drift or appeared or cleared or notes):
         return state, None
     alert = Alert(
-        seen.host.hostname, now, seen.verdicts.verdict, fingerprint(seen.host), first, drift, appeared, cleared
+        seen.host.hostname, now, seen.verdicts.verdict, fingerprint(seen.host), first, drift, appeared, cleared, notes
     )
     return replace(state, changed_at=now, drifted_at=now if drift else state.drifted_at), alert
 
@@ -47,6 +55,13 @@ def after_failing(state: State, hostname: str | None, reason: str, now: str) -> 
     finding = Finding(_NO_ANSWER.rule, _NO_ANSWER.severity, "system", "host", _NO_ANSWER.title, reason)
     state = replace(state, findings=(*state.findings, _NO_ANSWER), changed_at=state.changed_at and now)
     return state, Alert(hostname, now, "unknown", appeared=(Appeared(None, finding),))
+
+
+def _not_judged(report: Report, scope: str) -> Finding:
+    """Stands among the findings, so that cron and a webhook hear when a pass turns into no verdict."""
+    whose: Scope = "host" if scope == "host" or report.launch is None else "launch"
+    detail = "; ".join(gaps(report))
+    return Finding("not-judged", "warning", "system", whose, f"Part of the {whose} could not be judged", detail)
 
 
 def _owner(report: Report, scope: str) -> str | None:

@@ -21,6 +21,10 @@ class Damaged(InputError):
     pass
 
 
+class TooNew(InputError):
+    pass
+
+
 def load(kind: type[Record], path: str) -> Record:
     """Damaged for a file that no release wrote. A newer release's is no damage, and must be left as it is."""
     if not os.access(path, os.R_OK):
@@ -33,7 +37,7 @@ def load(kind: type[Record], path: str) -> Record:
             return decode(kind, document)
     except InputError as error:
         raise Damaged(f"{path}: {str(error).removeprefix(f'{path}: ')}") from error
-    raise InputError(f"{path}: written by a newer envprobe, and left as it is; upgrade, or use another --state-dir")
+    raise TooNew(f"{path}: written by a newer envprobe, and left as it is; upgrade, or use another --state-dir")
 
 
 def save(path: str, document: dict[str, Any]) -> None:
@@ -57,14 +61,16 @@ def numbered(folder: str) -> list[str]:
     return sorted((os.path.join(folder, name) for name in names if _NUMBERED.fullmatch(name)), key=_number)
 
 
-def append(folder: str, digest: str, document: dict[str, Any], limit: int) -> None:
-    """Adds a file, and only then removes any earlier one with its digest, and the oldest beyond the limit."""
+def append(folder: str, digest: str, document: dict[str, Any], limit: int) -> int:
+    """Adds a file, and only then removes any earlier one with its digest. Gives how many went to keep the limit."""
     earlier = numbered(folder)
     ending = f"-{digest}.json"
     save(os.path.join(folder, f"{_number(earlier[-1]) + 1 if earlier else 1:06}{ending}"), document)
-    kept = [path for path in earlier if not path.endswith(ending)][1 - limit :]
+    others = [path for path in earlier if not path.endswith(ending)]
+    kept = others[1 - limit :]
     for path in set(earlier) - set(kept):
         remove(path)
+    return len(others) - len(kept)
 
 
 def remove(path: str) -> None:

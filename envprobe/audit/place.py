@@ -8,7 +8,7 @@ from typing import NamedTuple
 from envprobe.audit.files import digest_of
 from envprobe.importers.host_file import read_host
 from envprobe.probe.interpreter import default_python
-from envprobe.support.cache import xdg_folder
+from envprobe.support.cache import own_folder
 from envprobe.support.secrets import mask_text
 from envprobe.workflow.inputs import Inputs
 
@@ -19,7 +19,7 @@ class Place(NamedTuple):
 
 
 def state_root(state_dir: str | None) -> str:
-    return state_dir or xdg_folder("XDG_STATE_HOME", ".local/state")
+    return state_dir or own_folder("XDG_STATE_HOME", ".local/state")
 
 
 def place_of(state_dir: str | None, inputs: Inputs, scope: str) -> Place:

@@ -11,6 +11,7 @@ from envprobe import __version__
 from envprobe.audit import files
 from envprobe.facts.audit import KeptRehearsal, KeptRehearsals
 from envprobe.facts.codec import document, encode
+from envprobe.facts.errors import InputError
 from envprobe.facts.fingerprint import deciding_facts
 from envprobe.facts.report import Verdicts
 from envprobe.model.folder import Folder
@@ -37,13 +38,16 @@ class Rehearsing:
     def __init__(self, settings: RehearsalSettings, inputs: Inputs, folder: str, warn: Callable[[str], None]) -> None:
         self._settings = settings
         self._inputs = inputs
+        self._warn = warn
         self._path = os.path.join(folder, "rehearsals.json")
         self._kept: dict[str, KeptRehearsal] = {}
         self._used: set[str] = set()
         try:
             if os.path.lexists(self._path):
                 self._kept = dict(files.load(KeptRehearsals, self._path).results)
-        except files.Damaged as damage:
+        except files.TooNew:
+            raise
+        except InputError as damage:
             warn(f"{damage}; every launch is rehearsed again")
 
     def judge(self, situation: Situation, seconds: float) -> Verdicts:
@@ -99,7 +103,10 @@ class Rehearsing:
         yield from filter(None, (on_host(launch, name) for name in names))
 
     def _save(self) -> None:
-        files.save(self._path, document(KeptRehearsals(self._kept)))
+        try:
+            files.save(self._path, document(KeptRehearsals(self._kept)))
+        except InputError as error:
+            self._warn(f"{error}; the next run rehearses again")
 
 
 def _stamp(path: str) -> object:

@@ -12,10 +12,10 @@ from msgspec.structs import replace
 
 from envprobe.audit import files, history, webhook
 from envprobe.audit.changes import after_failing, after_observing
-from envprobe.audit.deadline import Deadline
+from envprobe.audit.deadline import Deadline, Overdue
 from envprobe.audit.observation import observe
 from envprobe.audit.place import Place, place_of
-from envprobe.audit.store import UNPOSTED, UNPRINTED, Store
+from envprobe.audit.store import UNPOSTED, UNPRINTED, UNREAD, Store
 from envprobe.facts.audit import Alert, Audit, State
 from envprobe.facts.errors import InputError
 from envprobe.facts.host import TIME_FORMAT
@@ -26,7 +26,7 @@ from envprobe.support.secrets import mask_text
 from envprobe.support.writing import write_atomically
 from envprobe.workflow.inputs import Inputs
 from envprobe.workflow.situation import Situation, judge
-from envprobe.workflow.status import ERRORS, NO_ANSWER, exit_status
+from envprobe.workflow.status import ERRORS, FINE, NO_ANSWER, exit_status, unjudged
 
 if TYPE_CHECKING:
     from envprobe.audit.rehearsals import RehearsalSettings
@@ -44,6 +44,7 @@ class Settings(NamedTuple):
     textfile: str | None = None
     output: str | None = None
     webhook: str | None = None
+    prints_text: bool = True
     rehearsal: "RehearsalSettings | None" = None
 
 
@@ -71,24 +72,47 @@ class Run:
         settings = self._settings
         place = place_of(settings.state_dir, settings.inputs, settings.scope)
         store = Store(place.folder, self._warn)
-        with store.locked(self._deadline, _LOCKING):
-            before = store.state()
-            state, alert = self._look(before, place)
-            # An alert that cannot be kept is told all the same, and found again by the next run.
-            unkept: list[Alert] = [alert] if alert else []
-            with self._despite_failure():
-                self._remember(store, before, state, alert)
-                unkept.clear()
-            unprinted = store.pending(UNPRINTED) if self._audit.host else []
-            changes = _without_twins([one for _, one in unprinted], unkept if self._audit.host else [])
-            self._audit = replace(self._audit, changes=tuple(changes), drifted_at=state.drifted_at)
-            if settings.webhook:
-                self._post(settings.webhook, store, unkept)
-            self._export()
-            self._was_shown = True
-            self._show(self._audit)
-            for path, _ in unprinted:
-                files.remove(path)
+        with contextlib.ExitStack() as lock:
+            try:
+                lock.enter_context(store.locked(self._deadline, _LOCKING))
+                before = store.state()
+            except (Overdue, files.TooNew):
+                raise
+            except InputError as error:
+                self._without_store(store.last_known(), place, error)
+            else:
+                self._with_store(store, before, place)
+
+    def _with_store(self, store: Store, before: State, place: Place) -> None:
+        state, alert = self._look(before, place)
+        # An alert that cannot be kept is told all the same, and found again by the next run.
+        unkept: list[Alert] = [alert] if alert else []
+        with self._despite_failure():
+            self._remember(store, before, state, alert)
+            unkept.clear()
+        queues = (UNREAD, UNPRINTED) if self._settings.prints_text else (UNPRINTED,)
+        unprinted = [one for queue in queues for one in store.pending(queue)] if self._audit.host else []
+        unposted = store.pending(UNPOSTED) if self._settings.webhook else []
+        self._tell(state, unkept, [one for _, one in unprinted], unposted)
+        for path, _ in unprinted:
+            files.remove(path)
+
+    def _without_store(self, before: State, place: Place, error: InputError) -> None:
+        """A disk that has turned read-only is just when the host's faults must be heard of."""
+        state, alert = self._look(before, place)
+        self._fail(error)
+        self._tell(state, [alert] if alert else [], [], [])
+
+    def _tell(
+        self, state: State, unkept: list[Alert], unprinted: list[Alert], unposted: list[tuple[str, Alert]]
+    ) -> None:
+        changes = [*unprinted, *(one for one in unkept if one not in unprinted)] if self._audit.host else []
+        self._audit = replace(self._audit, changes=tuple(changes), drifted_at=state.drifted_at)
+        if self._settings.webhook:
+            self._post(self._settings.webhook, unposted, unkept)
+        self._export()
+        self._was_shown = True
+        self._show(self._audit)
 
     def _look(self, state: State, place: Place) -> tuple[State, Alert | None]:
         settings = self._settings
@@ -103,7 +127,9 @@ class Run:
             self._fail(error)
             return after_failing(state, place.hostname, self._audit.failure or "", self._now)
         status = exit_status(seen.verdicts.reports, settings.fail_on, settings.scope)
-        if seen.host.driver.state == "hung" and status != ERRORS:
+        # Whatever --fail-on says, a monitor is not told OK about what could not be judged.
+        is_unjudged = any(unjudged(report, settings.scope) for report in seen.verdicts.reports)
+        if (seen.host.driver.state == "hung" and status != ERRORS) or (is_unjudged and status == FINE):
             status = NO_ANSWER
         self._audit = replace(self._audit, status=status, host=seen.host, verdicts=seen.verdicts)
         return after_observing(state, seen, settings.scope, self._now)
@@ -123,6 +149,11 @@ class Run:
         # Once an audit has had a webhook, a run by hand without it must not take an alert away from it.
         if alert and store.has_queue(UNPOSTED):
             store.enqueue(UNPOSTED, alert, before)
+        # Nor may a monitor that runs the same audit take one away from cron's mail.
+        if self._settings.prints_text:
+            store.open_queue(UNREAD)
+        elif alert and host and store.has_queue(UNREAD):
+            store.enqueue(UNREAD, alert, before)
         if alert and host:
             store.enqueue(UNPRINTED, alert, before)
             if alert.drift or before.host is None:
@@ -130,10 +161,10 @@ class Run:
         if state != before:
             store.save(state)
 
-    def _post(self, url: str, store: Store, unkept: list[Alert]) -> None:
-        queued = store.pending(UNPOSTED)
+    def _post(self, url: str, queued: list[tuple[str, Alert]], unkept: list[Alert]) -> None:
         paths = {id(alert): path for path, alert in queued}
-        alerts = _without_twins([alert for _, alert in queued], unkept)
+        alerts = [alert for _, alert in queued]
+        alerts += [alert for alert in unkept if alert not in alerts]
         left = len(alerts)
         reason = None
         for alert in alerts:
@@ -146,7 +177,8 @@ class Run:
                 break
             left -= 1
             if id(alert) in paths:
-                files.remove(paths[id(alert)])
+                with self._despite_failure():
+                    files.remove(paths[id(alert)])
         self._audit = replace(self._audit, undelivered=left)
         if left:
             self._warn(f"the webhook failed ({reason}); alerts left for the next run: {left}")
@@ -178,7 +210,3 @@ class Run:
         self._warn(str(error))
         status = ERRORS if self._audit.status == ERRORS else NO_ANSWER
         self._audit = replace(self._audit, status=status, failure=self._audit.failure or mask_text(str(error)))
-
-
-def _without_twins(queued: list[Alert], unkept: list[Alert]) -> list[Alert]:
-    return [*queued, *(alert for alert in unkept if alert not in queued)]

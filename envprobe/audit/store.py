@@ -17,8 +17,11 @@ from envprobe.audit import files, history
 from envprobe.audit.deadline import Deadline
 from envprobe.facts.audit import Alert, State
 from envprobe.facts.codec import document, encode
+from envprobe.facts.errors import InputError
 
 UNPRINTED, UNPOSTED = "unprinted", "unposted"
+# Printed only as JSON or for Nagios, in an audit whose text someone reads too.
+UNREAD = "unread"
 _QUEUE_LIMIT = 1000
 _LOCK_POLL_SECONDS = 0.05
 
@@ -55,7 +58,7 @@ class Store:
             self._set_aside(self._state_path, damage)
             state = None
         state = state or State(history.rebuilt_baseline(self.folder))
-        for path in [path for queue in (UNPRINTED, UNPOSTED) for path in self._queued(queue)]:
+        for path in [path for queue in (UNPRINTED, UNPOSTED, UNREAD) for path in self._queued(queue)]:
             try:
                 files.load(Alert, path)
             except files.Damaged as damage:
@@ -75,10 +78,21 @@ class Store:
     def has_queue(self, queue: str) -> bool:
         return os.path.isdir(os.path.join(self.folder, queue))
 
+    def last_known(self) -> State:
+        """The state as far as it can be read without writing."""
+        try:
+            return files.load(State, self._state_path)
+        except files.TooNew:
+            raise
+        except InputError:
+            return State()
+
     def enqueue(self, queue: str, alert: Alert, since: State) -> None:
         """An alert takes the place of its twin from a run that was stopped before it saved its state."""
         digest = files.digest_of([since.changed_at, encode(replace(alert, checked_at=""))])
-        files.append(os.path.join(self.folder, queue), digest, document(alert), _QUEUE_LIMIT)
+        dropped = files.append(os.path.join(self.folder, queue), digest, document(alert), _QUEUE_LIMIT)
+        if dropped:
+            self._warn(f"{os.path.join(self.folder, queue)}: {_QUEUE_LIMIT:,} alerts wait, so the oldest was dropped")
 
     def pending(self, queue: str) -> list[tuple[str, Alert]]:
         return [(path, files.load(Alert, path)) for path in self._queued(queue)]

@@ -57,6 +57,7 @@ def run(arguments: Namespace) -> int:
         arguments.textfile,
         arguments.output,
         webhook.checked_url(url) if url else None,
+        prints_text=arguments.format == "text",
     )
     if arguments.rehearses:
         from envprobe.audit.rehearsals import RehearsalSettings

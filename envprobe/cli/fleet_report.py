@@ -9,7 +9,7 @@ from envprobe.facts.codec import document
 from envprobe.fleet.survey import STALE_HOURS, survey_fleet
 from envprobe.render.fleet import fleet_csv, fleet_text
 from envprobe.render.style import style_for
-from envprobe.workflow.status import exit_status
+from envprobe.workflow.status import FINE, NO_ANSWER, exit_status
 
 EXAMPLE = "envprobe fleet report fleet/ --assume packages.vllm=0.11.0 -- vllm serve Qwen/Qwen3-32B -tp 2"
 
@@ -39,6 +39,9 @@ def run(arguments: Namespace) -> int:
         emit_json(document(fleet.report))
     elif arguments.format == "csv":
         emit(fleet_csv(fleet.report))
+        for note in fleet.report.notes:
+            complain(note)
     else:
         emit(fleet_text(fleet.report, style_for(sys.stdout), verbose=arguments.verbose))
-    return exit_status(fleet.reports, arguments.fail_on, arguments.scope)
+    status = exit_status(fleet.reports, arguments.fail_on, arguments.scope)
+    return NO_ANSWER if status == FINE and fleet.report.skipped else status

@@ -35,6 +35,17 @@ _FOR_CHECK_ALONE = ("--json", "--format", "--fail-on", "--scope", "-v", "--verbo
 _EXAMPLE = "envprobe check -- vllm serve Qwen/Qwen3-32B --tensor-parallel-size 2"
 
 
+class _StoreOnce(argparse.Action):
+    """argparse's own action keeps the last of two values, and drops the first in silence."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, values: object, option: str | None = None
+    ) -> None:
+        if option and vars(namespace).setdefault(f"first {self.dest}", values) != values:
+            parser.error(f"{option} takes one value, and was given two; run envprobe once for each")
+        setattr(namespace, self.dest, values)
+
+
 class Parser(argparse.ArgumentParser):
     def print_help(self, file: object = None) -> None:
         self.formatter_class = argparse.RawDescriptionHelpFormatter
@@ -132,7 +143,7 @@ def _wants_screens(options: Sequence[str]) -> bool:
 
 def _parser(program: str, description: str, example: str) -> Parser:
     # No abbreviations: one that works today would break when a later release adds an option.
-    return Parser(
+    parser = Parser(
         prog=program,
         description=description[0].upper() + description[1:],
         epilog=f"example:\n  {example}",
@@ -140,6 +151,8 @@ def _parser(program: str, description: str, example: str) -> Parser:
         formatter_class=partial(argparse.RawDescriptionHelpFormatter, width=80),
         allow_abbrev=False,
     )
+    parser.register("action", None, _StoreOnce)
+    return parser
 
 
 def _overview() -> Parser:

@@ -36,6 +36,8 @@ class Alert(Struct, frozen=True):
     drift: tuple[Difference, ...] = ()
     appeared: tuple[Appeared, ...] = ()
     cleared: tuple[Told, ...] = ()
+    # Those of the verdicts' notes that are new.
+    notes: tuple[str, ...] = ()
 
 
 class Posted(Alert, frozen=True):
@@ -48,6 +50,7 @@ class State(Struct, frozen=True):
     findings: tuple[Told, ...] = ()
     changed_at: str | None = None
     drifted_at: str | None = None
+    notes: tuple[str, ...] = ()
 
 
 class KeptRehearsal(Struct, frozen=True):
@@ -103,6 +106,7 @@ class AuditResult(Struct, frozen=True):
     verdict: Verdict = "unknown"
     reports: tuple[Report, ...] = ()
     assumed: dict[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
 
 class Audit(Struct, frozen=True):

@@ -68,6 +68,8 @@ class FleetReport(Struct, frozen=True):
     skipped: tuple[str, ...] = ()
     # Fingerprints that gave way to a later one of the same host.
     superseded: int = 0
+    # As in the verdicts of `check`.
+    notes: tuple[str, ...] = ()
 
 
 class Missed(Struct, frozen=True):

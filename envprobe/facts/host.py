@@ -15,6 +15,8 @@ DriverState = Literal["ok", "absent", "not-loaded", "mismatch", "no-permission",
 UNLIMITED = 2**63 - 1
 Count = Annotated[int, Meta(ge=0, le=UNLIMITED)]
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
+# The key in `Host.missing` which says that the pasted text described further machines.
+OTHER_REPORTS = "other_reports"
 # More than any node has. It bounds the work that a damaged file or a mistyped size can cause.
 MOST_GPUS = 1024
 

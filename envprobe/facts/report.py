@@ -27,6 +27,8 @@ Category = Literal[
 ]
 
 PARTS: tuple[Part, ...] = get_args(Part)
+# The findings of a rehearsal, which have no rule.
+REFUSED, UNLOADED = "engine-refused", "parameters-unloaded"
 # Both worst first.
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
@@ -85,6 +87,8 @@ class Finding(Struct, frozen=True):
     waiver_reason: str | None = None
     fixes: tuple[Fix, ...] = ()
     evidence: Evidence = "rule"
+    # The last day on which its waiver holds.
+    waiver_expires: str | None = None
 
     @property
     def counts(self) -> bool:
@@ -149,6 +153,8 @@ class Verdicts(Struct, frozen=True):
     verdict: Verdict
     reports: tuple[Report, ...]
     assumed: dict[str, str] = field(default_factory=dict)
+    # Input that had no effect, such as a waiver that matches nothing.
+    notes: tuple[str, ...] = ()
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:

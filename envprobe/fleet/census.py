@@ -9,13 +9,14 @@ from msgspec.structs import replace
 
 from envprobe.facts.codec import SCHEMA_VERSION
 from envprobe.facts.errors import InputError
-from envprobe.facts.host import Host
+from envprobe.facts.host import OTHER_REPORTS, Host
 from envprobe.fleet.host_key import HostKey
 from envprobe.fleet.sources import entries
 from envprobe.importers.saved import host_in
 from envprobe.support.host_names import natural_order
 
 _NEVER = datetime.datetime.min.replace(tzinfo=datetime.timezone.utc)
+_CLOCK_SKEW = datetime.timedelta(minutes=5)
 
 
 class Member(NamedTuple):
@@ -33,6 +34,10 @@ class Member(NamedTuple):
         except ValueError:
             return None
         return moment if moment.tzinfo else moment.replace(tzinfo=datetime.timezone.utc)
+
+    @property
+    def is_from_the_future(self) -> bool:
+        return (self.moment or _NEVER) > datetime.datetime.now(datetime.timezone.utc) + _CLOCK_SKEW
 
 
 class Census(NamedTuple):
@@ -54,6 +59,7 @@ def take_census(paths: Iterable[str], host_key: HostKey) -> Census:
     kinds: dict[bytes, tuple[int, Host]] = {}
     latest: dict[str, Member] = {}
     nameless = {}
+    undatable = []
     skipped = []
     superseded = 0
     for source, document in entries(paths):
@@ -64,11 +70,20 @@ def take_census(paths: Iterable[str], host_key: HostKey) -> Census:
         except InputError as error:
             skipped.append(str(error))
             continue
-        if not member.name:
+        if isinstance(missing := document.get("missing"), dict) and OTHER_REPORTS in missing:
+            skipped.append(f"{source}: its reports after the first, which describe another machine or environment")
+        # Many machines call themselves localhost.
+        if member.name.partition(".")[0] in ("", "localhost"):
             nameless[source] = member
+        elif member.is_from_the_future:
+            undatable.append(member)
         elif (rival := latest.setdefault(member.name, member)) is not member:
             superseded += 1
             latest[member.name] = max(member, rival, key=lambda one: one.moment or _NEVER)
+    # A wrong clock leaves it open which fingerprint of a host is the latest, so neither hides the other.
+    for member in undatable:
+        name = f"{member.name} ({member.source})" if member.name in latest else member.name
+        latest[name] = member._replace(name=name)
     for source, member in nameless.items():
         stem, extension = os.path.splitext(os.path.basename(source))
         name = source if stem in latest or ":" in extension else stem

@@ -4,15 +4,21 @@ import io
 import itertools
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
+
+import msgspec
 
 from envprobe.facts.errors import InputError
 from envprobe.facts.fingerprint import host_document
 from envprobe.importers.host_file import parse_host
-from envprobe.support.reading import MIB, decode_text, open_input
+from envprobe.support.reading import MAX_DEPTH, MIB, decode_text, open_input, parse_json
 
 _LIMIT = 16 * MIB
+_LIST_LIMIT = 512 * MIB
+_AS_ROUND = bytes.maketrans(b"[]{}", b"()()")
+_NO_BRACKET = bytes(set(range(256)) - set(b"[]{}"))
 _TOO_LARGE = f"larger than the limit of {_LIMIT // MIB} MiB"
 
 
@@ -53,13 +59,17 @@ def _entries_in(path: str) -> Iterator[Entry]:
             return
         data += stream.read(_LIMIT + 1 - len(data))
         encoding = json.detect_encoding(data)
-        if _is_json_lines(data[:MIB].decode(encoding, "replace")):
+        start = data[:MIB].decode(encoding, "replace")
+        if re.match(r'\s*\[\s*\{\s*"', start):
+            data += stream.read(_LIST_LIMIT + 1 - len(data)) if len(data) > _LIMIT else b""
+            yield from _listed(data, encoding, path)
+        elif _is_json_lines(start):
             text = io.TextIOWrapper(io.BufferedReader(_Resumed(data, stream)), encoding, "replace")
             yield from _lines(text, path)
         elif len(data) > _LIMIT:
             raise InputError(f"{path}: {_TOO_LARGE}")
         else:
-            yield from _whole(decode_text(data, path, "replace"), path)
+            yield Entry(path, _document(decode_text(data, path, "replace"), path))
 
 
 class _Resumed(io.RawIOBase):
@@ -96,14 +106,25 @@ def _lines(text: io.TextIOBase, path: str) -> Iterator[Entry]:
                 yield Entry(source, error)
 
 
-def _whole(text: str, path: str) -> Iterator[Entry]:
-    listed = _parsed(text) if text.lstrip().startswith("[") else None
-    if isinstance(listed, list) and listed:
-        for number, item in enumerate(listed, 1):
-            source = f"{path}:{number}"
-            yield Entry(source, item if isinstance(item, dict) else InputError(f"{source}: not a fingerprint"))
-    else:
-        yield Entry(path, _document(text, path))
+def _listed(data: bytes, encoding: str, path: str) -> Iterator[Entry]:
+    """A JSON list, whose items are parsed one at a time."""
+    if len(data) > _LIST_LIMIT:
+        raise InputError(f"{path}: larger than the limit of {_LIST_LIMIT // MIB} MiB for a list; JSON Lines has none")
+    try:
+        items = msgspec.json.decode(data if encoding == "utf-8" else data.decode(encoding), type=list[msgspec.Raw])
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not a valid JSON list: {error}") from error
+    for number, item in enumerate(items, 1):
+        source = f"{path}:{number}"
+        try:
+            if len(item) > _LIMIT:
+                raise InputError(f"{source}: {_TOO_LARGE}")
+            text = bytes(item).decode(errors="replace")
+            if not text.startswith("{"):
+                raise InputError(f"{source}: not a fingerprint")
+            yield Entry(source, _table(text) or parse_json(text, source))
+        except InputError as error:
+            yield Entry(source, error)
 
 
 def _document(text: str, source: str) -> dict[str, Any]:
@@ -112,8 +133,19 @@ def _document(text: str, source: str) -> dict[str, Any]:
 
 def _table(text: str | bytes) -> dict[str, Any] | None:
     # Non-breaking spaces are for the importers to mend. Our own JSON is ASCII.
-    value = _parsed(text) if text.isascii() else None
+    is_plain = text.isascii() and not _may_be_too_deep(text.encode() if isinstance(text, str) else text)
+    value = _parsed(text) if is_plain else None
     return value if isinstance(value, dict) else None
+
+
+def _may_be_too_deep(data: bytes) -> bool:
+    """Counts brackets, which is many times faster than walking what was parsed."""
+    brackets = data.translate(_AS_ROUND, _NO_BRACKET)
+    for _ in range(MAX_DEPTH):
+        if b"()" not in brackets:
+            return False
+        brackets = brackets.replace(b"()", b"")
+    return True
 
 
 def _parsed(text: str | bytes) -> Any:

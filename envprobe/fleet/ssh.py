@@ -1,5 +1,7 @@
 """Runs one command on many nodes, with ClusterShell. Importing this module needs the `fleet` extra."""
 
+import math
+import re
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -30,6 +32,11 @@ class Reply(NamedTuple):
 
 
 def expanded(patterns: Sequence[str]) -> list[str]:
+    # ClusterShell lists every number of a range before it can count them.
+    for pattern in patterns:
+        terms = re.findall(r"(?:[^\[,!&^]|\[[^\]]*\])+", pattern)
+        if sum(math.prod(map(_count, re.findall(r"\[([^\]]*)\]", term))) for term in terms) > 2 * _MOST_NODES:
+            raise InputError(f"--nodes names more than {_MOST_NODES:,} nodes, which is the limit")
     try:
         nodes = NodeSet.fromlist(patterns)
     except (NodeSetException, RangeSetException, GroupResolverError, GroupSourceError) as error:
@@ -37,6 +44,12 @@ def expanded(patterns: Sequence[str]) -> list[str]:
     if not 0 < len(nodes) <= _MOST_NODES:
         raise InputError(f"--nodes names {len(nodes):,} nodes; give from 1 to {_MOST_NODES:,}")
     return list(nodes)
+
+
+def _count(ranges: str) -> int:
+    """How many numbers are in text such as 1-8,11,20-40/2."""
+    found = re.findall(r"([0-9]{1,99})(?:\s*-\s*([0-9]{1,99}))?(?:/([0-9]{1,99}))?", ranges)
+    return sum(abs(int(last or first) - int(first)) // max(int(step or 1), 1) + 1 for first, last, step in found)
 
 
 def run_everywhere(

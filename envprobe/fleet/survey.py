@@ -19,7 +19,8 @@ from envprobe.whatif.assume import parse_assumptions
 from envprobe.workflow.inputs import Inputs
 from envprobe.workflow.knowledge import load_matrix
 from envprobe.workflow.launches import planned_launches
-from envprobe.workflow.situation import Situation, job_for
+from envprobe.workflow.situation import Situation, jobs_for
+from envprobe.workflow.waivers import waiver_notes
 
 STALE_HOURS = 48.0
 
@@ -43,9 +44,10 @@ def survey_fleet(paths: Sequence[str], inputs: Inputs, stale_hours: float = STAL
     before = as_they_are.everyone() if assumptions else None
     groups = groups_of(census, reports, before)
     mended = functools.cache(judge.report)
+    distinct = tuple({id(one): one for own in reports.values() for one in own}.values())
     report = FleetReport(
         host_count=len(census.members),
-        verdict=worst(group.verdict for group in groups),
+        verdict=worst([*(group.verdict for group in groups), "unknown" if census.skipped else "pass"]),
         matrix_date=situation.matrix.date,
         groups=groups,
         findings=_findings(census, reports, None, functools.partial(mended, fixes=True)),
@@ -55,28 +57,27 @@ def survey_fleet(paths: Sequence[str], inputs: Inputs, stale_hours: float = STAL
         mends=_findings(census, before, reports, functools.partial(as_they_are.report, fixes=False)) if before else (),
         skipped=census.skipped,
         superseded=census.superseded,
+        notes=(*situation.config.notes, *waiver_notes(situation.config, distinct, situation.matrix)),
     )
     members = {member.name: member for member in census.members}
-    distinct = {id(one): one for own in reports.values() for one in own}
-    return Fleet(report, lambda name: judge.situation_of(members[name]), tuple(distinct.values()))
+    return Fleet(report, lambda name: judge.situation_of(members[name]), distinct)
 
 
 def _common_situation(paths: Sequence[str], inputs: Inputs) -> Situation:
     """The launches and their models, read once. As under --host, this machine's paths and ports do not count."""
     inputs = inputs._replace(host=paths[0])
     config = load_config(inputs.config, local=False)
-    jobs = tuple(job_for(launch, Host(), inputs) for launch in planned_launches(inputs, config))
+    jobs = jobs_for(planned_launches(inputs, config), Host(), inputs)
     return Situation(Host(), jobs, load_matrix(inputs.matrix), config)
 
 
 def _hosts(census: Census, stale_hours: float) -> tuple[FleetHost, ...]:
     now = datetime.datetime.now(datetime.timezone.utc)
-    return tuple(
-        FleetHost(
-            one.name, one.source, one.collected_at, (now - (one.moment or now)).total_seconds() > stale_hours * 3600
-        )
-        for one in census.members
-    )
+    hosts = []
+    for one in census.members:
+        is_old = (now - (one.moment or now)).total_seconds() > stale_hours * 3600
+        hosts.append(FleetHost(one.name, one.source, one.collected_at, is_old or one.is_from_the_future))
+    return tuple(hosts)
 
 
 def _findings(

@@ -6,7 +6,7 @@ from typing import Any
 
 from envprobe.facts.codec import field_types
 from envprobe.facts.errors import InputError
-from envprobe.facts.host import Host
+from envprobe.facts.host import OTHER_REPORTS, Host
 from envprobe.importers import (
     collect_env,
     lscpu,
@@ -22,8 +22,9 @@ from envprobe.importers import (
 from envprobe.importers.gpus import combined, could_be_same
 from envprobe.importers.missing import what_is_missing
 from envprobe.importers.reading import Reading, found
-from envprobe.importers.sections import Section, sections
+from envprobe.importers.sections import Section, node_labels, sections
 from envprobe.importers.validate import sound_host
+from envprobe.support.text import counted
 from envprobe.support.versions import tagged_cuda
 
 # Where two formats state the same fact, the earlier one here is believed.
@@ -34,6 +35,11 @@ _MAX_MERGED = 50
 
 
 def pasted_host(text: str, name: str) -> Host:
+    if (nodes := node_labels(text))[1:]:
+        raise InputError(
+            f"{name}: holds the output of {len(nodes):,} nodes ({', '.join(nodes[:3])}{', ...' * (len(nodes) > 3)}); "
+            "give each node's in a file of its own, as envprobe fleet collect writes them"
+        )
     parts = list(islice(sections(text), MAX_SECTIONS + 1))
     if len(parts) > MAX_SECTIONS:
         raise InputError(f"{name}: more than {MAX_SECTIONS:,} reports or code blocks")
@@ -44,10 +50,19 @@ def pasted_host(text: str, name: str) -> Host:
             "nvidia-smi or pip list"
         )
     whole = Reading()
-    for reading in sorted(readings, key=lambda it: not it.is_report)[:_MAX_MERGED]:
-        if not _is_another_machine(whole, reading):
+    passed_over = 0
+    for index, reading in enumerate(sorted(readings, key=lambda it: not it.is_report)):
+        if index < _MAX_MERGED and not _is_another_machine(whole, reading):
             whole.add(reading)
-    return sound_host(_host(whole), name)
+        else:
+            passed_over += reading.is_report
+    host = _host(whole)
+    if passed_over:
+        host.missing[OTHER_REPORTS] = (
+            f"{name}: only the first machine in it was judged. It also holds {counted(passed_over, 'report')} of "
+            "another machine or environment; give each in a file of its own."
+        )
+    return sound_host(host, name)
 
 
 def _read(section: Section) -> Reading:

@@ -1,6 +1,7 @@
 """Pasted text, cleaned of what terminals, logs and web pages add, and cut into the reports that it holds."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -29,6 +30,8 @@ _NOTHING = re.compile(r"(n/a|none|no cuda|could not collect|module not found|not
 # Each report has these once, so a second one starts another report.
 _ONCE = ("os", "python", "python version", "pytorch version", "platform", "attached gpus")
 _BREAK = "```"
+_NODE_LABEL = r"(?m)^ {0,4}(?!(?:INFO|WARNING|DEBUG|ERROR):)([\w.-]{1,64}):(?!\S)"
+_SMI_HEADER = re.compile(r"NVIDIA-SMI \d")
 
 
 class Section(NamedTuple):
@@ -52,17 +55,27 @@ def labelled(line: str) -> tuple[str, str]:
 
 def sections(text: str) -> Iterator[Section]:
     section = Section([], {})
+    has_table = False
     for line in _clean_lines(text):
         label, value = labelled(line)
-        if line == _BREAK or (label in _ONCE and label in section.fields):
+        starts_table = _SMI_HEADER.search(line) is not None
+        if line == _BREAK or (label in _ONCE and label in section.fields) or (starts_table and has_table):
             if section.lines:
                 yield section
             section = Section([], {})
+            has_table = False
+        has_table |= starts_table
         if line != _BREAK:
             section.lines.append(line)
             section.fields.setdefault(label, value)
     if section.lines:
         yield section
+
+
+def node_labels(text: str) -> list[str]:
+    """The names or ranks with which pdsh, clush or `srun -l` start nearly every line."""
+    counts = {label: count for label, count in Counter(re.findall(_NODE_LABEL, text)).items() if count > 2}
+    return list(counts) if sum(counts.values()) > 0.9 * sum(map(bool, text.splitlines())) else []
 
 
 def _clean_lines(text: str) -> Iterator[str]:

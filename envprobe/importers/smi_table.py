@@ -34,7 +34,7 @@ def read(section: Section) -> Reading:
         return Reading()
     reading = Reading()
     if header := _HEADER.search(text):
-        # A page often shows the same machine twice, idle and loaded.
+        # Two tables share a section only where their line breaks were lost.
         again = _HEADER.search(text, header.end())
         text = text[header.start() : again.start() if again else None]
         reading.is_report = True

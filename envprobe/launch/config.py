@@ -20,6 +20,10 @@ from envprobe.support.reading import MIB, parse_toml, read_text
 
 FILE_NAME = "envprobe.toml"
 SYSTEM_FOLDER = "/etc/envprobe"
+_UNTRUSTED = (
+    f"./{FILE_NAME} was not read, since root does not trust the current folder. To use its launches and waivers, "
+    f"add --config {FILE_NAME}."
+)
 _QUOTED_VALUE = r""", not ['"].*"""
 
 
@@ -31,16 +35,20 @@ class Waiver(Struct, frozen=True):
     # The last day on which it holds.
     expires: datetime.date | None = None
 
-    def covers(self, rule: str, launch_name: str | None, today: datetime.date) -> bool:
+    def is_for(self, launch_name: str | None) -> bool:
         # The launches of a file with several are called NAME/first, NAME/second.
-        is_its_launch = self.launch in (None, launch_name, (launch_name or "").partition("/")[0])
-        return rule == self.rule and is_its_launch and today <= (self.expires or today)
+        return self.launch in (None, launch_name, (launch_name or "").partition("/")[0])
+
+    def covers(self, rule: str, launch_name: str | None, today: datetime.date) -> bool:
+        return rule == self.rule and self.is_for(launch_name) and today <= (self.expires or today)
 
 
 class Config(Struct, frozen=True):
     path: str | None = None
     launches: tuple[Launch, ...] = ()
     waivers: tuple[Waiver, ...] = ()
+    # Says so if a file was passed over.
+    notes: tuple[str, ...] = ()
 
 
 class _Planned(Struct, frozen=True):
@@ -63,9 +71,11 @@ class _Document(Struct, frozen=True):
 
 def load_config(path: str | None, *, local: bool) -> Config:
     """The file at `path`, or else the first one found. With none, an empty Config."""
+    is_untrusted = not path and os.geteuid() == 0 and os.path.exists(FILE_NAME)
     path = path or _found()
+    notes = (_UNTRUSTED,) if is_untrusted and not (path and os.path.samefile(path, FILE_NAME)) else ()
     if path is None:
-        return Config()
+        return Config(notes=notes)
     text = read_text(path, MIB)
     document = _document(text, path)
     launches = [
@@ -74,7 +84,7 @@ def load_config(path: str | None, *, local: bool) -> Config:
         for launch in _launches(name, _Planned(planned) if isinstance(planned, str) else planned, text, path, local)
     ]
     waivers = (_waiver(written, f"{path}: waivers.{at}") for at, written in enumerate(document.waivers))
-    return Config(path, tuple(launches), tuple(waivers))
+    return Config(path, tuple(launches), tuple(waivers), notes)
 
 
 def save_launch(path: str, name: str, command: str) -> None:

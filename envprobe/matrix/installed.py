@@ -7,7 +7,7 @@ from typing import Any
 
 from envprobe.matrix.release import Release
 from envprobe.matrix.store import shared
-from envprobe.support.cache import recall, remember
+from envprobe.support.cache import file_stamp, recall, remember
 from envprobe.support.versions import normalise_name
 
 _READABLE = ("vllm", "sglang", "transformers", "llamafactory")
@@ -65,9 +65,8 @@ def _metadata_beside(package: str, path: str) -> str | None:
     return None
 
 
-def _stamp(path: str) -> tuple[int, int] | None:
+def _stamp(path: str) -> object:
     try:
-        status = os.stat(path)
+        return file_stamp([path])
     except OSError:
         return None
-    return status.st_mtime_ns, status.st_size

@@ -38,6 +38,9 @@ def own_endpoint() -> str:
 
 def from_hub(address: Address, *, offline: bool) -> Checkpoint:
     stored = recall(address.cache_key, _CACHE_FORMAT)
+    # What a token was shown says nothing of what the hub shows without one.
+    if stored and stored["with_token"] and not offline and not token_for(address):
+        stored = None
     if stored and (offline or 0 <= time.time() - stored["time"] < FRESH_SECONDS):
         return _restored(stored)
     if offline:
@@ -62,11 +65,11 @@ def _fetched(address: Address, stored: dict[str, Any] | None) -> Checkpoint:
             return _restored(stored)
         model, shards = read_checkpoint(repository, address.repository, "hub")
     # A proxy's error page would look like a corrupt file, so only what the listing shows counts as a defect.
-    defects = tuple(it for it in model.defects if it.kind == "missing-shard" and repository.is_listed_whole)
+    defects = tuple(it for it in model.defects if it.kind == "missing-shard")
     is_whole = not repository.failures and defects == model.defects
-    checkpoint = Checkpoint(replace(model, files_complete=repository.is_listed_whole, defects=defects), shards)
+    checkpoint = Checkpoint(replace(model, files_complete=True, defects=defects), shards)
     if is_whole:
-        remember(address.cache_key, _CACHE_FORMAT, _plain(checkpoint, repository.commit))
+        remember(address.cache_key, _CACHE_FORMAT, _plain(checkpoint, repository.commit) | {"with_token": bool(token)})
     elif model.obstacle:
         cause = repository.refusal or Unreadable(model.reason)
         return Checkpoint(failed(checkpoint.model, address, cause, bool(token)), shards)
@@ -78,11 +81,15 @@ def failed(model: Model, address: Address, failure: Unreadable, with_token: bool
     hub = mask_value(address.endpoint)
     if code == "RevisionNotFound":
         return replace(model, obstacle="not-found", reason=f"{hub} has no revision {address.revision} of it")
-    # The hub answers alike for a private repository and for none.
-    if code == "RepoNotFound":
+    if code == "InvalidToken":
+        reason = f"{hub} says that the token is invalid or has expired; renew HF_TOKEN, or log in again"
+        return replace(model, obstacle="unreachable", reason=reason)
+    # The hub answers alike for a private repository and for none. A 401 with no code may be a proxy's, so is no proof.
+    if code == "RepoNotFound" or (status == 401 and code != "GatedRepo"):
         private = "that this token may see" if with_token else "that is public; for a private one, set HF_TOKEN"
-        return replace(model, obstacle="not-found", reason=f"{hub} has no model of that name {private}")
-    if code == "GatedRepo" or status == 401:
+        reason = f"{hub} has no model of that name {private}"
+        return replace(model, obstacle="not-found" if code == "RepoNotFound" else "unreachable", reason=reason)
+    if code == "GatedRepo":
         how = (
             "the token was refused; ask for access on its page" if with_token else "set HF_TOKEN to a token with access"
         )

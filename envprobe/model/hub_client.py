@@ -1,6 +1,8 @@
 """Requests to the hub: bounded in size and time, and with the token going to the hub's own host alone."""
 
+import os
 import queue
+import re
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -12,8 +14,11 @@ import urllib3
 from envprobe import __version__
 from envprobe.model.source import Result, Unreadable, attempted
 
-REQUEST_SECONDS = 5.0
-TOTAL_SECONDS = 20.0
+# As in huggingface_hub, whose variables raise both.
+REQUEST_SECONDS = 10.0
+TOTAL_SECONDS = 30.0
+_TIMEOUT_VARIABLES = ("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT")
+_INVALID_TOKEN = "Invalid credentials in Authorization header"
 _WORKERS = 16
 _MAX_REDIRECTS = 5
 
@@ -22,7 +27,7 @@ class Refused(Unreadable):
     def __init__(self, status: int, code: str) -> None:
         super().__init__(f"HTTP {status}")
         self.status = status
-        # The hub's X-Error-Code, such as "GatedRepo".
+        # The hub's X-Error-Code, such as "GatedRepo"; or our own "InvalidToken", for which it has none.
         self.code = code
 
 
@@ -35,7 +40,8 @@ class HubClient:
     def __init__(self, endpoint: str, token: str | None, seconds: float | None = None) -> None:
         self.endpoint = endpoint
         self._token = token
-        self._deadline = time.monotonic() + (seconds or TOTAL_SECONDS)
+        self._request_seconds = _request_seconds()
+        self._deadline = time.monotonic() + (seconds or TOTAL_SECONDS * self._request_seconds / REQUEST_SECONDS)
         self._session = _Session()
         self._session.headers["User-Agent"] = f"envprobe/{__version__}"
         for scheme in ("http://", "https://"):
@@ -58,7 +64,7 @@ class HubClient:
         try:
             for _ in range(_MAX_REDIRECTS + 1):
                 with self._session.get(
-                    url, headers=headers, auth=self._authorize, stream=True, timeout=REQUEST_SECONDS
+                    url, headers=headers, auth=self._authorize, stream=True, timeout=self._request_seconds
                 ) as reply:
                     if not reply.is_redirect:
                         return take(reply)
@@ -112,13 +118,19 @@ class HubClient:
         return dict(outcomes)
 
 
+def _request_seconds() -> float:
+    given = (os.environ.get(name, "").strip() for name in _TIMEOUT_VARIABLES)
+    return max([REQUEST_SECONDS, *(int(text) for text in given if re.fullmatch(r"[0-9]{1,6}", text))])
+
+
 def _range(start: int, length: int) -> dict[str, str]:
     return {"Range": f"bytes={start}-{start + length - 1}", "Accept-Encoding": "identity"}
 
 
 def _require_success(reply: requests.Response) -> None:
     if reply.status_code not in (200, 206):
-        raise Refused(reply.status_code, reply.headers.get("X-Error-Code", ""))
+        is_token = reply.headers.get("X-Error-Message") == _INVALID_TOKEN
+        raise Refused(reply.status_code, reply.headers.get("X-Error-Code", "InvalidToken" if is_token else ""))
 
 
 def _whole_size(reply: requests.Response) -> int:

@@ -4,12 +4,11 @@ import json
 from collections.abc import Callable, Sequence
 from urllib.parse import quote
 
-from envprobe.model.folder import MAX_FILES
 from envprobe.model.hub_client import HubClient, Refused
 from envprobe.model.source import Result, Unreadable
 from envprobe.support.reading import MIB
 
-_MAX_LISTING_BYTES = 16 * MIB
+_MAX_LISTING_BYTES = 64 * MIB
 
 
 class HubRepository:
@@ -21,25 +20,31 @@ class HubRepository:
         self._client, self._name = client, name
         self.failures: list[Unreadable] = []
         path = f"/api/models/{name}/revision/{quote(revision, safe='')}?blobs=true"
-        reply = client.each(lambda path: client.get(path, _MAX_LISTING_BYTES), [path])[path]
+        reply = client.each(lambda path: client.get(path, _MAX_LISTING_BYTES + 1), [path])[path]
         if isinstance(reply, Unreadable):
             raise reply
+        if len(reply) > _MAX_LISTING_BYTES:
+            raise Unreadable(f"its list of files is larger than the limit of {_MAX_LISTING_BYTES // MIB} MiB")
         try:
             listing = json.loads(reply)
             self.commit = quote(listing["sha"], safe="")
-            self.is_listed_whole = len(listing["siblings"]) <= MAX_FILES
             self.files: dict[str, int | None] = {
                 file["rfilename"]: file["size"] if type(file.get("size")) is int and 0 <= file["size"] < 2**60 else None
-                for file in listing["siblings"][:MAX_FILES]
+                for file in listing["siblings"]
                 if not file["rfilename"].startswith(".") and "/../" not in file["rfilename"]
             }
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
             raise Unreadable("its reply is not a list of a model's files") from error
 
     def read(self, name: str, length: int, start: int = 0) -> bytes:
-        if self.files[name] == 0:
+        listed = self.files[name]
+        if listed == 0:
             return b""
-        return self._client.get(self._path(name), length, start, ranged=not name.endswith(".json"))
+        data = self._client.get(self._path(name), length, start, ranged=not name.endswith(".json"))
+        # A proxy can answer with its own error, in JSON and with status 200.
+        if listed is not None and len(data) != min(length, max(listed - start, 0)):
+            raise Unreadable(f"its reply for {name} is not of the listed size, {listed:,} bytes")
+        return data
 
     def find_sizes(self, names: Sequence[str]) -> None:
         """A mirror's listing can leave them out."""

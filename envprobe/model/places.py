@@ -106,10 +106,13 @@ def is_hidden(path: str) -> bool:
 
 
 def partly_downloaded_bytes(cache: str, repository: str) -> int:
-    """Room that is already taken by downloads that would be resumed."""
+    """Room that is already taken by downloads that could be resumed.
+
+    Older releases of huggingface_hub resume HASH.incomplete. Newer ones write HASH.RANDOM.incomplete, and start anew.
+    """
     try:
         with os.scandir(os.path.join(cache, "models--" + repository.replace("/", "--"), "blobs")) as blobs:
-            return sum(blob.stat().st_size for blob in blobs if blob.name.endswith(".incomplete"))
+            return sum(blob.stat().st_size for blob in blobs if blob.name.partition(".")[2] == "incomplete")
     except (OSError, ValueError):
         return 0
 

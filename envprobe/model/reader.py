@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Hashable
 
 from msgspec.structs import replace
 
@@ -10,9 +11,10 @@ from envprobe.facts.launch import Launch
 from envprobe.facts.model import Model
 from envprobe.model.checkpoint import CONFIG, OTHER_WAY, read_checkpoint
 from envprobe.model.folder import Folder
-from envprobe.model.places import Variables, on_host
+from envprobe.model.places import Variables, launch_caches, on_host
 
 HUB_ID = re.compile(r"(\w[\w.-]{0,95}/)?\w[\w.-]{0,95}", re.ASCII)
+_HUB_VARIABLES = "^HF_|HUGGING|^TRANSFORMERS_|USE_MODELSCOPE|USE_OPENMIND|HOME$"
 
 
 def read_model(launch: Launch, env: Variables, *, model_dir: str | None, offline: bool, local: bool) -> Model | None:
@@ -33,6 +35,15 @@ def read_model(launch: Launch, env: Variables, *, model_dir: str | None, offline
     if local and launch.model_path_absent and ":" not in name:
         return Model(name, obstacle="no-such-path", reason=f"there is no {path}")
     return Model(name, obstacle="unreachable", reason=f"it cannot be seen from here; {OTHER_WAY}")
+
+
+def model_key(launch: Launch) -> Hashable:
+    """Equal for launches on one host that `read_model` cannot tell apart."""
+    variables = frozenset(item for item in launch.env.items() if re.search(_HUB_VARIABLES, item[0]))
+    names_token = any(word.replace("_", "-").startswith("--hf-") and "token" in word for word in launch.arguments)
+    place = on_host(launch, launch.model or ""), launch.model_path_absent, tuple(launch_caches(launch, launch.env))
+    user = launch.inherits_env, launch.pid is None, launch.container is None, launch.directory is None, names_token
+    return launch.model, launch.revision, variables, place, user
 
 
 def _from_path(path: str, name: str) -> Model:

@@ -12,10 +12,11 @@ from envprobe.facts.codec import document
 from envprobe.facts.fingerprint import host_document
 from envprobe.facts.report import SEVERITIES, Finding
 from envprobe.render.comparison import difference_lines, fact_text
-from envprobe.render.findings import finding_lines
-from envprobe.render.report import verdict_label, verdicts_text
+from envprobe.render.findings import finding_lines, note_lines
+from envprobe.render.report import gaps, verdict_label, verdicts_text
 from envprobe.render.style import Style
 from envprobe.support.text import counted, printable
+from envprobe.workflow.status import unjudged
 
 _NAGIOS_WORDS = ("OK", "WARNING", "CRITICAL", "UNKNOWN")
 _NAGIOS_WIDTH, _CHAT_LENGTH, _DRIFT_SHOWN, _DRIFT_NAMED = 60, 3500, 30, 3
@@ -60,6 +61,8 @@ def alert_text(alert: Alert, style: Style) -> str:
             lines.append(f"  {style(one.title, 'green')}{style(where)}  {style(f'[{one.rule}]', 'dim')}")
     if alert.drift and not (alert.appeared or alert.first):
         lines += ["", "Nothing new is known to break."]
+    if alert.notes:
+        lines += ["", *note_lines(alert.notes, style)]
     return "\n".join(lines)
 
 
@@ -68,6 +71,7 @@ def _heading_and_drift(alert: Alert, style: Style) -> list[str]:
     parts += [f"{counted(len(alert.drift), 'fact')} changed"] if alert.drift else []
     parts += [counted(len(alert.appeared), "new finding")] if alert.appeared and not alert.first else []
     parts += [f"{counted(len(alert.cleared), 'finding')} cleared"] if alert.cleared else []
+    parts += [counted(len(alert.notes), "new note")] if alert.notes and not alert.first else []
     name = style(alert.hostname or "this host", "bold")
     lines = [f"{verdict_label(alert.verdict, style)}  {name} at {style(alert.checked_at)}: {', '.join(parts)}"]
     if alert.drift:
@@ -87,8 +91,11 @@ def nagios_text(audit: Audit) -> str:
     details = [f"{one.severity}: {one.title} [{one.rule}]" + (f" for {name}" if name else "") for name, one in found]
     drift = [difference for alert in audit.changes for difference in alert.drift]
     details += [f"{one.path}: {fact_text(one.path, one.a)} -> {fact_text(one.path, one.b)}" for one in drift]
-    unread = [path for one in (audit.verdicts.reports if audit.verdicts else ()) for path in one.essentials_missing]
-    summary = f"could not read {unread[0]}" if unread else "no known problem"
+    details += [f"note: {note}" for note in (audit.verdicts.notes if audit.verdicts else ())]
+    reports = audit.verdicts.reports if audit.verdicts else ()
+    unread = [gap for one in reports if unjudged(one, audit.scope) for gap in gaps(one)]
+    details += unread
+    summary = unread[0] if unread else "no known problem"
     summary = audit.failure or (found[0][1].title if found else summary)
     if len(summary) > _NAGIOS_WIDTH:
         summary = f"{summary[: _NAGIOS_WIDTH - 3]}..."

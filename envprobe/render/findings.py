@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Iterable
 
 from envprobe.facts.report import Finding, Fix, Rehearsal
 from envprobe.render.style import TONES, Style
@@ -16,7 +17,8 @@ def finding_lines(finding: Finding, command: str | None, style: Style, *, verbos
     lines = [f"  {style(label, 'bold', tone)}  {style(finding.title, 'bold')}  {style(f'[{finding.rule}]', 'dim')}"]
     lines += style.wrapped(finding.detail, INDENT)
     if finding.waived:
-        return lines + style.wrapped(f"Waived: {finding.waiver_reason}", INDENT, "dim")
+        until = f" until {finding.waiver_expires}" if finding.waiver_expires else ""
+        return lines + style.wrapped(f"Waived{until}: {finding.waiver_reason}", INDENT, "dim")
     quiet = finding.severity == "info" and not verbose
     shown = finding.fixes if verbose else finding.fixes[: 1 if finding.severity != "error" else 2]
     for number, fix in enumerate(shown):
@@ -71,3 +73,7 @@ def _fix_lines(fix: Fix, label: str, original: str | None, style: Style) -> list
             f"{INDENT}  " + " ".join(style(word, "bold", "green") if new else style(word) for word, new in words)
         )
     return lines
+
+
+def note_lines(notes: Iterable[str], style: Style) -> list[str]:
+    return [line for note in notes for line in style.wrapped(f"Note: {note}", "", "yellow")]

@@ -36,6 +36,7 @@ def fleet_text(report: FleetReport, style: Style, *, verbose: bool = False) -> s
         "Outliers": _outlier_lines(report.groups, style, verbose),
         "Findings": _finding_lines([one for one in findings if one not in report.breaks], style, verbose),
         "Stale": [f"  {style(_hosts(stale, verbose))}"] if stale else [],
+        "Notes": [line for note in report.notes for line in style.wrapped(note, "  ")],
     }
     lines = [f"{verdict_label(report.verdict, style)}  {fleet_headline(report)}"]
     for heading, section in sections.items():
@@ -53,7 +54,7 @@ def fleet_headline(report: FleetReport) -> str:
     counts = {verdict: sum(len(one.hosts) for one in report.groups if one.verdict == verdict) for verdict in VERDICTS}
     shares = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items() if count)
     sizes = f"{counted(report.host_count, 'host')} in {counted(len(report.groups), 'group')}"
-    return f"{sizes}: {shares}"
+    return f"{sizes}: {shares}" + (f"; {len(report.skipped):,} skipped as unreadable" if report.skipped else "")
 
 
 def _footer(report: FleetReport, quiet_findings: int) -> str:
@@ -61,7 +62,6 @@ def _footer(report: FleetReport, quiet_findings: int) -> str:
     if report.assumed:
         parts.append("assuming " + ", ".join(assumption_words(report.assumed)))
         parts += [] if report.breaks or report.mends else ["which would break nothing and mend nothing"]
-    parts += [f"{len(report.skipped):,} skipped as unreadable"] if report.skipped else []
     parts += (
         [f"{counted(report.superseded, 'older fingerprint')} of the same hosts left out"] if report.superseded else []
     )

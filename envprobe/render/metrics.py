@@ -20,6 +20,7 @@ _HELP = {
     "host_info": "The host's fingerprint and main versions.",
     "launch_verdict": "1 for the verdict that a launch has.",
     "finding": "1 for each error or warning that is not waived.",
+    "waiver_expiry_timestamp_seconds": "When the waiver of a finding ends; 0 if it never does.",
 }
 _LONGEST_LABEL = 200
 
@@ -52,7 +53,18 @@ def _samples(audit: Audit) -> dict[str, Samples]:
         samples["launch_verdict"] = [
             ({"launch": one.launch.name, "verdict": one.verdict}, 1) for one in audit.verdicts.reports if one.launch
         ]
+        samples["waiver_expiry_timestamp_seconds"] = [
+            ({"launch": report.launch.name if report.launch else "", "rule": one.rule}, _end_of(one.waiver_expires))
+            for report in audit.verdicts.reports
+            for one in report.findings
+            if one.waived
+        ]
     return samples
+
+
+def _end_of(day: str | None) -> int:
+    """In local time, by which waivers expire."""
+    return int(time.mktime(time.strptime(day, "%Y-%m-%d"))) + 24 * 3600 if day else 0
 
 
 def _moment(text: str | None) -> Samples:

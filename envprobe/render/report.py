@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from envprobe.facts.report import SEVERITIES, Report, Verdicts
-from envprobe.render.findings import finding_lines
+from envprobe.render.findings import finding_lines, note_lines
 from envprobe.render.memory import memory_lines
 from envprobe.render.style import TONES, Style
 from envprobe.support.text import counted
@@ -15,6 +15,8 @@ def verdicts_text(verdicts: Verdicts, style: Style, *, verbose: bool = False) ->
     if len(blocks) > 1:
         failing = sum(report.verdict == "fail" for report in verdicts.reports)
         blocks.insert(0, [f"{verdict_label(verdicts.verdict, style)}  {failing} of {len(blocks)} launches will fail"])
+    if verdicts.notes:
+        blocks.append(note_lines(verdicts.notes, style))
     footer = f"Matrix of {verdicts.matrix_date}" + (f"; host {verdicts.hostname}" if verdicts.hostname else "")
     if verdicts.assumed:
         footer += "; assuming " + ", ".join(assumption_words(verdicts.assumed))

@@ -3,15 +3,17 @@
 import contextlib
 import marshal
 import os
+import stat
 import sys
 import zlib
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
 from envprobe import __version__
-from envprobe.support.writing import write_atomically
+from envprobe.support.writing import nearest_existing, write_atomically
 
 Plain = TypeVar("Plain")
+_CHECKSUM_BYTES = 4
 
 
 def xdg_folder(variable: str, fallback: str) -> str:
@@ -21,9 +23,25 @@ def xdg_folder(variable: str, fallback: str) -> str:
     return os.path.join(next(filter(os.path.isabs, bases), os.devnull), "envprobe")
 
 
-def file_stamp(paths: Iterable[str]) -> tuple[tuple[str, int, int], ...]:
-    """Changes when any of the files does."""
-    return tuple((path, status.st_mtime_ns, status.st_size) for path in paths for status in [os.stat(path)])
+def own_folder(variable: str, fallback: str) -> str:
+    """An XDG folder to write in. Under `sudo -E` the variables lead to a user's, and root then takes its own."""
+    folder = xdg_folder(variable, fallback)
+    if os.geteuid() != 0:
+        return folder
+    home = os.path.join(os.path.expanduser("~"), "")
+    if not any(nearest_existing(path).st_uid for path in (folder, home) if folder.startswith(path)):
+        return folder
+    import pwd
+
+    try:
+        return os.path.join(pwd.getpwuid(0).pw_dir, fallback, "envprobe")
+    except KeyError:
+        return os.path.join(os.devnull, "envprobe")
+
+
+def file_stamp(paths: Iterable[str]) -> tuple[tuple[str, int, int, int], ...]:
+    """Changes when any of the files does. Archives and `touch` can set a file's mtime, but not its ctime."""
+    return tuple((path, it.st_mtime_ns, it.st_ctime_ns, it.st_size) for path in paths for it in [os.stat(path)])
 
 
 def cached(key: str, stamp: object, build: Callable[[], Plain]) -> Plain:
@@ -36,11 +54,16 @@ def cached(key: str, stamp: object, build: Callable[[], Plain]) -> Plain:
 
 
 def recall(key: str, stamp: object) -> Any:
-    with contextlib.suppress(OSError, EOFError, ValueError, TypeError), open(_path(key), "rb") as stream:
-        status = os.fstat(stream.fileno())
-        # Under sudo, HOME can be another user's, who must not decide what root reads.
-        if status.st_uid == os.geteuid() and not status.st_mode & 0o022:
-            stored_for, value = marshal.loads(stream.read())
+    with contextlib.suppress(OSError, EOFError, ValueError, TypeError):
+        # Opened without blocking, since opening a FIFO waits for a writer.
+        with open(_path(key), "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as stream:
+            status = os.fstat(stream.fileno())
+            # No other user may decide what this one reads.
+            if not stat.S_ISREG(status.st_mode) or status.st_uid != os.geteuid() or status.st_mode & 0o022:
+                return None
+            checksum, data = stream.read(_CHECKSUM_BYTES), stream.read()
+        if checksum == _checksum(data):
+            stored_for, value = marshal.loads(data)
             if stored_for == (__version__, key, stamp):
                 return value
     return None
@@ -50,9 +73,14 @@ def remember(key: str, stamp: Any, value: Any) -> None:
     path = _path(key)
     with contextlib.suppress(OSError, ValueError):
         os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-        write_atomically(path, marshal.dumps(((__version__, key, stamp), value)), 0o600, durable=False)
+        data = marshal.dumps(((__version__, key, stamp), value))
+        write_atomically(path, _checksum(data) + data, 0o600, durable=False)
+
+
+def _checksum(data: bytes) -> bytes:
+    return zlib.crc32(data).to_bytes(_CHECKSUM_BYTES, "big")
 
 
 def _path(key: str) -> str:
-    checksum = zlib.crc32(key.encode(errors="replace"))
-    return os.path.join(xdg_folder("XDG_CACHE_HOME", ".cache"), f"{checksum:08x}.{sys.implementation.cache_tag}")
+    name = _checksum(key.encode(errors="replace")).hex()
+    return os.path.join(own_folder("XDG_CACHE_HOME", ".cache"), f"{name}.{sys.implementation.cache_tag}")

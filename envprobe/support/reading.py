@@ -18,6 +18,8 @@ MAX_YAML_NODES = 1_000_000
 # What web pages and word processors put in place of the characters that a shell or a parser needs.
 _PASTED = "[\xa0\u202f\u200b\u2018\u2019\u201c\u201d]"
 
+_DEEP_KEY = rf"""(?:^|[\[{{,])[ \t]*(?:(?:[\w-]+|"(?:[^"\\]|\\.)*"|'[^']*')[ \t]*\.[ \t]*){{{MAX_DEPTH}}}"""
+
 
 @contextlib.contextmanager
 def open_input(path: str) -> Iterator[BinaryIO]:
@@ -90,6 +92,9 @@ def parse_toml(text: str, name: str) -> dict[str, Any]:
     else:
         import tomli as tomllib
 
+    # The parser's time and memory grow with the square of a dotted key's length.
+    if any(line.count(".") >= MAX_DEPTH and re.search(_DEEP_KEY, line) for line in text.split("\n")):
+        raise _too_deep(name)
     try:
         table: dict[str, Any] = _within_depth(tomllib.loads(text), name)
     except RecursionError as error:

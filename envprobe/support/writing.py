@@ -26,3 +26,12 @@ def write_atomically(path: str, data: bytes, mode: int = 0o644, *, durable: bool
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def nearest_existing(path: str) -> os.stat_result:
+    """The status of a path, or of the folder in which it would be made."""
+    while True:
+        try:
+            return os.stat(path)
+        except OSError:
+            path = os.path.dirname(os.path.abspath(path))

@@ -10,6 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.worker import WorkerFailed
 
 from envprobe.facts.errors import InputError
+from envprobe.support.text import printable
 from envprobe.tui import themes
 from envprobe.tui.pages.page import Page
 from envprobe.tui.session import Session
@@ -75,6 +76,8 @@ class EnvprobeApp(App[None]):
             self.add_mode(name, partial(self._make_page, name))
         await self.action_open("fleet" if self.session.fleet else "launches")
         self.session.probe()
+        for note in self.session.bench.config.notes:
+            self.notify(printable(note), severity="warning", markup=False)
 
     def _handle_exception(self, error: Exception) -> None:
         # Textual would print a traceback with every local variable, and a command can hold a secret.

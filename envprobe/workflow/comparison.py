@@ -5,7 +5,7 @@ from envprobe.facts.comparison import Comparison
 from envprobe.facts.errors import InputError
 from envprobe.workflow.hosts import get_host
 from envprobe.workflow.inputs import Inputs
-from envprobe.workflow.situation import gather, job_for, judge
+from envprobe.workflow.situation import gather, jobs_for, judge
 
 
 def compare(a: str, b: str, inputs: Inputs) -> Comparison:
@@ -15,7 +15,7 @@ def compare(a: str, b: str, inputs: Inputs) -> Comparison:
     # The launches are read once, since they may have come through a pipe.
     inputs = inputs._replace(host=b)
     host = get_host(inputs)
-    second = first._replace(host=host, jobs=tuple(job_for(job.launch, host, inputs) for job in first.jobs))
+    second = first._replace(host=host, jobs=jobs_for((job.launch for job in first.jobs), host, inputs))
     differences, not_compared = compare_hosts(first.host, second.host)
     changes = tuple(map(compare_reports, judge(first).reports, judge(second).reports))
     return Comparison(a, b, differences, not_compared, changes)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from envprobe.facts.host import Host
 from envprobe.facts.launch import Launch
 from envprobe.facts.model import Model
-from envprobe.model import places
+from envprobe.model.reader import model_key
 from envprobe.workflow.inputs import Inputs
 from envprobe.workflow.situation import job_for
 
@@ -24,7 +24,7 @@ class ModelCache:
 
     def at_hand(self, launch: Launch, host: Host) -> Model | None:
         """Without the network."""
-        key = _key(launch)
+        key = model_key(launch)
         if key not in self._models:
             model = job_for(launch, host, self._inputs._replace(offline=True)).model
             if model is None or self._inputs.offline or not _hub_may_know_more(model):
@@ -35,10 +35,10 @@ class ModelCache:
         return self._models[key]
 
     def is_final(self, launch: Launch) -> bool:
-        return _key(launch) in self._final
+        return model_key(launch) in self._final
 
     def fetch(self, launch: Launch, host: Host) -> None:
-        key = _key(launch)
+        key = model_key(launch)
         with self._fetching.setdefault(key, threading.Lock()):
             if not self.is_final(launch):
                 self._models[key] = job_for(launch, host, self._inputs).model
@@ -47,13 +47,6 @@ class ModelCache:
 
 def _hub_may_know_more(model: Model) -> bool:
     return model.obstacle == "unreachable" or (model.origin in ("cache", "hub") and model.download_bytes != 0)
-
-
-def _key(launch: Launch) -> Hashable:
-    """What decides which files a launch's model is."""
-    hub_variables = frozenset(item for item in launch.env.items() if item[0].startswith("HF_") or "_USE_M" in item[0])
-    caches = tuple(places.launch_caches(launch, launch.env))
-    return launch.model, launch.revision, places.on_host(launch, launch.model or ""), caches, hub_variables
 
 
 def decides_model(word: str, launch: Launch) -> bool:

@@ -1,22 +1,20 @@
 """Reads all that the inputs name, and judges it."""
 
-import datetime
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from envprobe.facts.host import Host
+from envprobe.facts.host import OTHER_REPORTS, Host
 from envprobe.facts.launch import Launch
 from envprobe.facts.model import Model
-from envprobe.facts.report import Report, Verdicts, verdict_of, worst
-from envprobe.launch.config import Config, Waiver, load_config
+from envprobe.facts.report import Report, Verdicts, worst
+from envprobe.launch.config import Config, load_config
 from envprobe.matrix.rule import Matrix
-from envprobe.model.reader import read_model
+from envprobe.model.reader import model_key, read_model
 from envprobe.workflow.hosts import get_host
 from envprobe.workflow.inputs import Inputs
 from envprobe.workflow.knowledge import load_matrix, with_installed_tables
 from envprobe.workflow.launches import planned_launches, with_processes
+from envprobe.workflow.waivers import waiver_notes, with_waivers
 
 
 class Job(NamedTuple):
@@ -39,7 +37,19 @@ def gather(inputs: Inputs) -> Situation:
     if inputs.local:
         matrix = with_installed_tables(matrix, host)
         launches = with_processes(launches, host)
-    return Situation(host, tuple(job_for(launch, host, inputs) for launch in launches), matrix, config)
+    return Situation(host, jobs_for(launches, host, inputs), matrix, config)
+
+
+def jobs_for(launches: Iterable[Launch], host: Host, inputs: Inputs) -> tuple[Job, ...]:
+    """Launches of one model share it, since a large one takes a second to read and 60 MB to hold."""
+    models: dict[Hashable, Model | None] = {}
+    jobs = []
+    for launch in launches:
+        key = model_key(launch)
+        if key not in models:
+            models[key] = job_for(launch, host, inputs).model
+        jobs.append(Job(launch, models[key]))
+    return tuple(jobs)
 
 
 def job_for(launch: Launch, host: Host, inputs: Inputs) -> Job:
@@ -49,13 +59,10 @@ def job_for(launch: Launch, host: Host, inputs: Inputs) -> Job:
 
 
 def judge(situation: Situation, *, fixes: bool = True) -> Verdicts:
-    host, jobs, matrix, config = situation
+    host, jobs, matrix, _ = situation
     assess = _load_assess()
-    reports = tuple(
-        with_waivers(assess(host, launch, model, matrix, fixes=fixes), config.waivers)
-        for launch, model in jobs or [(None, None)]
-    )
-    return Verdicts(host.hostname, matrix.date, worst(report.verdict for report in reports), reports, host.assumed)
+    reports = (assess(host, launch, model, matrix, fixes=fixes) for launch, model in jobs or [(None, None)])
+    return verdicts_of(situation, reports)
 
 
 def _load_assess() -> Callable[..., Report]:
@@ -65,13 +72,8 @@ def _load_assess() -> Callable[..., Report]:
     return assess
 
 
-def with_waivers(report: Report, waivers: Sequence[Waiver]) -> Report:
-    if not waivers:
-        return report
-    name = report.launch.name if report.launch else None
-    today = datetime.date.today()
-    findings = []
-    for finding in report.findings:
-        waiver = next((waiver for waiver in waivers if waiver.covers(finding.rule, name, today)), None)
-        findings.append(replace(finding, waived=True, waiver_reason=waiver.reason) if waiver else finding)
-    return replace(report, findings=tuple(findings), verdict=verdict_of(findings, bool(report.essentials_missing)))
+def verdicts_of(situation: Situation, unwaived: Iterable[Report]) -> Verdicts:
+    host, _, matrix, config = situation
+    reports = tuple(with_waivers(report, config.waivers) for report in unwaived)
+    notes = (*filter(None, [host.missing.get(OTHER_REPORTS)]), *config.notes, *waiver_notes(config, reports, matrix))
+    return Verdicts(host.hostname, matrix.date, worst(one.verdict for one in reports), reports, host.assumed, notes)

@@ -25,7 +25,7 @@ from envprobe.workflow.knowledge import load_matrix, with_installed_tables
 from envprobe.workflow.launches import planned_launches, with_processes
 from envprobe.workflow.model_cache import ModelCache
 from envprobe.workflow.scenario import Draft, Scenario
-from envprobe.workflow.situation import with_waivers
+from envprobe.workflow.waivers import with_waivers
 
 
 class Judged(NamedTuple):

@@ -66,8 +66,12 @@ def test_a_fact_that_could_not_be_read_keeps_its_value_and_its_finding(audit, be
     become(OLD_DRIVER)
     audit()
     become({"driver.version": "null", "gpus": "null", "packages.vllm": "null", "topology.links": "null"})
-    silent(audit())
+    [unread] = audit("--json").json["changes"]
+    assert ([one["finding"]["rule"] for one in unread["appeared"]], unread["drift"]) == (["not-judged"], [])
+    assert unread["cleared"] == []
     become(OLD_DRIVER)
+    back = audit().out
+    assert ("1 finding cleared" in back, "driver-too-old" in back) == (True, False)
     assert silent(audit()) == 2
     become({"driver.version": "null"})
     silent(audit())

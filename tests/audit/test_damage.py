@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pytest
 
+from envprobe.audit import store
 from envprobe.cli.main import main
 from tests.harness import ROOT, spawn_envprobe
 from tests.servers import own_port
@@ -172,3 +173,49 @@ def test_a_hung_hub_does_not_outlive_the_deadline(become):
         outcome = spawn_envprobe(*AUDIT[:-1], *words, "org/model", env=hub)
     assert (outcome.status, "--deadline is 2 s" in outcome.err) == (3, True)
     assert 'envprobe_audit_status{audit="a"} 3' in Path("a.prom").read_text()
+
+
+def test_a_read_only_state_still_judges_prints_and_posts(drifted, audit, receiver, history):
+    private = ["unshare", "--mount", "--map-root-user", "sh", "-ec"]
+    mount = "mount --bind state state; mount -o remount,bind,ro state"
+    if not shutil.which("unshare") or subprocess.run([*private, mount], capture_output=True).returncode:
+        pytest.skip("this machine lets no test mount a folder read-only")
+    run = shlex.join([sys.executable, "-m", "envprobe", *AUDIT, "--webhook", receiver.url])
+    done = subprocess.run([*private, f"{mount}; {run}"], capture_output=True, text=True)
+    assert (done.returncode, "Read-only file system" in done.stderr) == (2, True)
+    assert "580.65.06 -> 470.256.02" in done.stdout
+    assert "driver-too-old" in receiver.accepted[-1]["text"]
+    assert "driver-too-old" in audit().out
+
+
+def test_a_state_folder_that_cannot_be_made_still_judges_prints_and_posts(audit, become, receiver):
+    Path("state").write_text("in the way")
+    assert audit().status == 3
+    become(OLD_DRIVER)
+    outcome = audit("--webhook", receiver.url)
+    assert (outcome.status, "driver-too-old" in outcome.out, receiver.accepted[0]["verdict"]) == (2, True, "fail")
+
+
+def test_a_monitor_takes_no_change_away_from_cron(audit, become):
+    audit()
+    become(OLD_DRIVER)
+    assert "470.256.02" in audit("--format=nagios").out
+    assert audit("--json").json["changes"] == []
+    assert audit().out.count("2 facts changed") == 1
+    assert audit().out == ""
+
+
+def test_a_full_queue_says_what_it_drops(drifted, audit, become, monkeypatch):
+    monkeypatch.setattr(store, "_QUEUE_LIMIT", 2)
+    assert audit().err == ""
+    become()
+    assert "unposted: 2 alerts wait, so the oldest was dropped" in audit().err
+
+
+@pytest.mark.parametrize("fail_on", ["error", "warning"])
+def test_a_monitor_is_not_told_ok_about_what_was_not_judged(audit, receiver, fail_on):
+    options = ("--format=nagios", "--textfile=a.prom", f"--fail-on={fail_on}", "--webhook", receiver.url)
+    outcome = audit(*options, "--", "vllm", "serve", "org/unseen")
+    assert (outcome.status, outcome.out.startswith("ENVPROBE UNKNOWN: ")) == (3, True)
+    assert 'envprobe_audit_status{audit="a"} 3' in Path("a.prom").read_text()
+    assert "not-judged" in receiver.accepted[0]["text"]

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from envprobe.workflow.inputs import Inputs
+from envprobe.workflow.situation import gather
 from tests.fuzzing.trials import limited_time
 from tests.scenes import check, grouped_4_bit, rules, write_host, write_model
 
@@ -120,3 +122,21 @@ def test_an_absurd_pipeline_for_a_model_of_no_known_family():
 def test_text_for_a_flag_that_the_release_lacks(flag):
     write_host(count=2, vllm="0.6.0")
     assert check(f"vllm serve org/m -tp 2 {flag}")["verdict"] == "fail"
+
+
+@pytest.mark.parametrize("form", ["{} = 1", "[{}]", "x = {{{} = 1}}"])
+@pytest.mark.parametrize("part", ["a", '"a b"'])
+def test_a_long_dotted_key_is_refused_before_it_is_parsed(envprobe, form, part):
+    Path("c.toml").write_text(form.format(".".join([part] * 100_000)))
+    assert "nested more than 64 levels" in envprobe("check", "--host=host.json", "--config=c.toml").err
+
+
+@pytest.mark.parametrize("nodes", ["gpu[1-100000000]", "r[1-9999]n[1-9999]", "a,b[1-9999999999/2]"])
+def test_too_many_nodes_are_refused_before_they_are_listed(envprobe, nodes):
+    assert "more than 100,000 nodes" in envprobe("fleet", "collect", "--into=fleet", "--nodes", nodes).err
+
+
+def test_launches_of_one_model_hold_it_once():
+    Path("a.sh").write_text("vllm serve org/m --port 1\nvllm serve org/m --port 2\nvllm serve org/other\n")
+    first, second, other = gather(Inputs(host="host.json", model_dir="model", files=("a.sh",))).jobs
+    assert (first.model is second.model, other.model.name) == (True, "org/other")

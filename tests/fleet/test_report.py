@@ -147,7 +147,7 @@ def test_a_corrupt_file_is_named_and_skipped(envprobe, fleet, damage):
     path = Path("fleet/gpu002.json")
     path.write_text(damage(path.read_text()))
     outcome = envprobe("fleet", "report", "fleet", "--json")
-    assert (outcome.status, outcome.json["host_count"]) == (0, 1)
+    assert (outcome.status, outcome.json["verdict"], outcome.json["host_count"]) == (3, "unknown", 1)
     assert outcome.err.startswith("envprobe: skipped fleet/gpu002.json: ")
     assert envprobe("fleet", "report", path).status == 3
 
@@ -228,3 +228,34 @@ def test_resaved_lines_give_the_same_groups(envprobe, node, resave):
     text = "\n".join(json.dumps(node(name)) for name in gpu(1, 2))
     clean, resaved = (envprobe("fleet", "report", "-", "--json", stdin=one).json for one in (text, resave(text)))
     assert resaved["groups"] == clean["groups"]
+
+
+@pytest.mark.parametrize("failing", ["today", "future"])
+def test_a_fingerprint_from_the_future_hides_none_and_is_not_hidden(envprobe, node, failing):
+    for name, date in (("today", {}), ("future", {"collected_at": "2999-01-01T00:00:00Z"})):
+        changes = {"driver.version": "470.256.02"} if name == failing else {}
+        Path(f"{name}.json").write_text(json.dumps(node("gpu01", changes) | date))
+    outcome = envprobe("fleet", "report", "today.json", "future.json", "--json")
+    hosts = {host["name"]: host["stale"] for host in outcome.json["hosts"]}
+    assert (outcome.status, hosts) == (2, {"gpu01": False, "gpu01 (future.json)": True})
+
+
+def test_two_hosts_that_call_themselves_localhost_are_two(envprobe, node):
+    Path("rack1.json").write_text(json.dumps(node("localhost", {"driver.version": "470.256.02"})))
+    Path("rack2.json").write_text(json.dumps(node("localhost")))
+    outcome = envprobe("fleet", "report", "rack1.json", "rack2.json", "--json")
+    assert (outcome.status, [host["name"] for host in outcome.json["hosts"]]) == (2, ["rack1", "rack2"])
+
+
+def test_the_limit_of_a_list_is_for_each_fingerprint(envprobe, node):
+    hosts = [node(f"gpu{number}") | {"padding": "x" * 2**20 * size} for number, size in enumerate([9, 9, 17])]
+    Path("list.json").write_text(json.dumps(hosts))
+    report = envprobe("fleet", "report", "list.json", "--json").json
+    assert (report["host_count"], report["skipped"]) == (2, ["list.json:3: larger than the limit of 16 MiB"])
+
+
+@pytest.mark.parametrize("form", ["{0}", "[{0}]", "{0}\n{0}"])
+def test_a_fingerprint_that_is_too_deep_is_refused(envprobe, node, form):
+    Path("deep.json").write_text(form.format(json.dumps(node("a") | {"x": json.loads("[" * 100 + "]" * 100)})))
+    outcome = envprobe("fleet", "report", "deep.json")
+    assert (outcome.status, "nested more than 64 levels" in outcome.err) == (3, True)

@@ -58,7 +58,9 @@ def test_an_issue_page_gives_the_first_machine_alone(host):
         "To reproduce:\n```\nCUDA_VISIBLE_DEVICES=1\nvllm serve x\n```\n"
         f"Same here:\n```\n{samples.SGLANG}```\nMine says Failed to initialize NVML: Unknown Error\n"
     )
-    assert host(page) == host(samples.COLLECT_ENV)
+    read = host(page)
+    assert "only the first machine" in read["missing"].pop("other_reports")
+    assert read == host(samples.COLLECT_ENV)
 
 
 def test_a_command_after_the_variables_is_not_one_of_them(host):

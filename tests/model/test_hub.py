@@ -227,3 +227,56 @@ def test_the_real_hub():
         unavailable(model.reason)
     assert (model.config["model_type"], len(model.tensors), model.weight_bytes) == ("llama", 272, 269_030_016)
     assert model.tensors["model.embed_tokens.weight"][:2] == ("BF16", (49152, 576))
+
+
+@pytest.mark.parametrize("name", ["config.json", FIRST])
+def test_a_reply_of_the_wrong_size_is_neither_believed_nor_kept(hub, name):
+    hub.answer = lambda it: it.reply(200, b'{"error":"rate limited"}') if it.path.endswith(name) else hub.serve(it)
+    model = read(LAUNCH)
+    assert (model.config in (None, CONFIG), model.defects, model.tensors_complete) == (True, (), name != FIRST)
+    hub.answer = hub.serve
+    model = read(LAUNCH)
+    assert (model.config, model.tensors_complete) == (CONFIG, True)
+
+
+def test_what_a_token_was_shown_is_not_kept_for_a_run_without_one(hub, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "planted")
+    assert read(LAUNCH).config == CONFIG
+    monkeypatch.delenv("HF_TOKEN")
+    hub.answer_files(lambda request: request.reply(401, X_Error_Code="GatedRepo"))
+    assert read(LAUNCH).obstacle == "gated"
+
+
+@pytest.mark.parametrize(
+    ("headers", "words"),
+    [
+        ({}, "has no model of that name"),
+        ({"X_Error_Message": "Invalid credentials in Authorization header"}, "the token is invalid or has expired"),
+    ],
+)
+def test_a_401_without_a_code(hub, headers, words):
+    hub.answer = lambda request: request.reply(401, **headers)
+    model = read(LAUNCH)
+    assert (model.obstacle, words in model.reason) == ("unreachable", True)
+
+
+def test_only_a_download_that_can_be_resumed_counts_as_done(hub, tmp_path):
+    blobs = tmp_path / "home/.cache/huggingface/hub/models--org--name/blobs"
+    write(blobs, {"aa.incomplete": bytes(100), "bb.0a1b2c3d.incomplete": bytes(1000)})
+    assert read(LAUNCH).download_bytes == 2900
+
+
+def test_a_slow_mirror_is_given_the_time_that_the_library_gives_it(hub, monkeypatch):
+    monkeypatch.setattr(hub_client, "REQUEST_SECONDS", 0.05)
+    for name in ("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"):
+        monkeypatch.delenv(name, raising=False)
+    hub.answer = lambda request: threading.Event().wait(0.3) or hub.serve(request)
+    assert "no answer in time" in read(LAUNCH).reason
+    monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", "30")
+    assert read(LAUNCH).config == CONFIG
+
+
+def test_a_long_listing_is_read_to_its_end(hub):
+    hub.files = {f"adapters/{number}.txt": b"" for number in range(25_000)} | hub.files
+    model = read(LAUNCH)
+    assert (model.config, model.files_complete) == (CONFIG, True)

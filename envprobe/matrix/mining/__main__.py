@@ -21,7 +21,7 @@ from envprobe.matrix.mining.extractors import extractors
 from envprobe.matrix.mining.source import Incomplete, Source, Table
 from envprobe.matrix.ranges import RangedTable
 from envprobe.matrix.tables.mining import mining_table
-from envprobe.support.cache import xdg_folder
+from envprobe.support.cache import own_folder
 from envprobe.support.reading import parse_toml
 from envprobe.support.writing import write_atomically
 
@@ -36,7 +36,7 @@ def _options(words: list[str] | None) -> argparse.Namespace:
     parser.add_argument("--again", action="store_true", help="also read the releases that are already in the matrix")
     parser.add_argument("--table", action="append", metavar="NAME", help="read this table again, in every release")
     parser.add_argument("--output", type=Path, default=Path(store.DATA_DIR, "releases"), metavar="DIR")
-    cache = Path(xdg_folder("XDG_CACHE_HOME", ".cache"), "sources")
+    cache = Path(own_folder("XDG_CACHE_HOME", ".cache"), "sources")
     parser.add_argument("--cache", type=Path, default=cache, metavar="DIR", help="where unpacked sources are kept")
     options = parser.parse_args(words)
     if strangers := [name for name in options.packages if name not in packages]:

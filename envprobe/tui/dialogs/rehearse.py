@@ -23,7 +23,7 @@ from envprobe.tui.session import Session
 from envprobe.tui.text import plain
 from envprobe.workflow.rehearsing.case import Case
 from envprobe.workflow.rehearsing.rehearsals import STAGING, Limits, Progress, Rehearsals
-from envprobe.workflow.situation import with_waivers
+from envprobe.workflow.waivers import with_waivers
 from envprobe.workflow.workbench import Judged
 
 _REDRAW_SECONDS = 0.2

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from envprobe.explain.diagnosis import diagnose
 from envprobe.facts.codec import field_types
 from envprobe.facts.log import Diagnosis, Log
-from envprobe.facts.report import Finding, Fix, Rehearsal, Report
+from envprobe.facts.report import REFUSED, UNLOADED, Finding, Fix, Rehearsal, Report
 from envprobe.judge.evaluation import Evaluation
 from envprobe.logs.reader import log_of
 from envprobe.matrix.rule import Matrix
@@ -15,7 +15,6 @@ from envprobe.matrix.tables.rehearsing import rehearsing_table
 from envprobe.rehearsal.result import Refusal, Result
 from envprobe.support.text import counted
 
-REFUSED, UNLOADED = "engine-refused", "parameters-unloaded"
 _NAMED_PARAMETERS = 3
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from envprobe.facts.launch import Launch
-from envprobe.facts.report import Finding, Rehearsal, Report, Verdicts, worst
+from envprobe.facts.report import Finding, Rehearsal, Report, Verdicts
 from envprobe.judge.coverage import after_rehearsal
 from envprobe.rehearsal.rehearser import Rehearser
 from envprobe.rehearsal.result import Result
@@ -26,7 +26,7 @@ from envprobe.workflow.rehearsing.models import Stager
 from envprobe.workflow.rehearsing.overruling import withdrawn_by, without
 from envprobe.workflow.rehearsing.results import settled
 from envprobe.workflow.rehearsing.runs import context_of, prepare
-from envprobe.workflow.situation import Situation, with_waivers
+from envprobe.workflow.situation import Situation, verdicts_of
 
 # Before the engine's own stages.
 STAGING = "staging"
@@ -78,12 +78,11 @@ class Rehearsals(contextlib.ExitStack):
             self._started[0].cancel()
 
     def verdicts(self, situation: Situation) -> Verdicts:
-        host, jobs, matrix, config = situation
+        host, jobs, matrix, _ = situation
         reports = [self.judged(Case(host, *job, matrix))[1] for job in jobs] or [
             replace(assess(host, None, None, matrix), rehearsal=_NO_LAUNCH)
         ]
-        reports = [with_waivers(report, config.waivers) for report in reports]
-        return Verdicts(host.hostname, matrix.date, worst(one.verdict for one in reports), tuple(reports), host.assumed)
+        return verdicts_of(situation, reports)
 
     def judged(self, given: Case) -> tuple[Case, Report]:
         """Also the case that the report is of: in the environment that ran, and with what was measured."""
