@@ -51,7 +51,7 @@ class Config(Struct, frozen=True):
     notes: tuple[str, ...] = ()
 
 
-class _Planned(Struct, frozen=True):
+class Planned(Struct, frozen=True):
     command: str | None = None
     file: str | None = None
 
@@ -65,8 +65,12 @@ class _WrittenWaiver(Struct, frozen=True):
 
 class _Document(Struct, frozen=True):
     schema_version: int = SCHEMA_VERSION
-    launches: dict[str, str | _Planned] = field(default_factory=dict)
+    launches: dict[str, str | Planned] = field(default_factory=dict)
     waivers: tuple[_WrittenWaiver, ...] = ()
+
+    @property
+    def planned(self) -> dict[str, Planned]:
+        return {name: Planned(it) if isinstance(it, str) else it for name, it in self.launches.items()}
 
 
 def load_config(path: str | None, *, local: bool) -> Config:
@@ -79,23 +83,15 @@ def load_config(path: str | None, *, local: bool) -> Config:
     text = read_text(path, MIB)
     document = _document(text, path)
     launches = [
-        launch
-        for name, planned in document.launches.items()
-        for launch in _launches(name, _Planned(planned) if isinstance(planned, str) else planned, text, path, local)
+        launch for name, planned in document.planned.items() for launch in _launches(name, planned, text, path, local)
     ]
     waivers = (_waiver(written, f"{path}: waivers.{at}") for at, written in enumerate(document.waivers))
     return Config(path, tuple(launches), tuple(waivers), notes)
 
 
-def save_launch(path: str, name: str, command: str) -> None:
-    """Add a launch to the file, or change its command, and leave all else as it is."""
-    from envprobe.launch.saving import write_command
-
-    text = read_text(path, MIB) if os.path.exists(path) else f"schema_version = {SCHEMA_VERSION}\n"
-    before = _document(text, path).launches.get(name, _Planned())
-    if isinstance(before, _Planned) and before.file:
-        raise InputError(f"{path}: {name} is kept in {before.file}; edit that file, or save under another name")
-    write_command(path, text, name, command, before if isinstance(before, str) else before.command)
+def planned_in(text: str, path: str) -> dict[str, Planned]:
+    """The launches as they are written."""
+    return _document(text, path).planned
 
 
 def new_config_path() -> str:
@@ -113,7 +109,7 @@ def _document(text: str, path: str) -> _Document:
         raise InputError(f"{path}: {re.sub(_QUOTED_VALUE, ', not text', str(error))}") from error
 
 
-def _launches(name: str, planned: _Planned, text: str, path: str, local: bool) -> list[Launch]:
+def _launches(name: str, planned: Planned, text: str, path: str, local: bool) -> list[Launch]:
     if (planned.command is None) == (planned.file is None):
         raise InputError(f"{path}: launches.{name} needs either command or file")
     folder = os.path.dirname(path)

@@ -1,59 +1,135 @@
-"""Writing a launch into envprobe.toml."""
+"""Writing a launch into envprobe.toml: only what was edited changes, or nothing is written."""
 
 import contextlib
+import json
 import os
+import re
 import stat
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import tomlkit
 
+from envprobe.facts.codec import SCHEMA_VERSION
 from envprobe.facts.errors import InputError
-from envprobe.launch.assembly import safe_words
+from envprobe.facts.launch import Launch
+from envprobe.launch.assembly import assemble
 from envprobe.launch.command import found_in_text
+from envprobe.launch.config import Planned, planned_in
+from envprobe.launch.patching import Edit, applied, edits_for
 from envprobe.launch.setting import Setting
-from envprobe.launch.words import reference, spelled
-from envprobe.support.writing import write_atomically
+from envprobe.launch.words import spelled
+from envprobe.support.reading import MIB, decode_text, parse_toml, read_bytes
+from envprobe.support.secrets import mask_text
+from envprobe.support.writing import nearest_existing, write_atomically
+
+# What gives one character of a string's value, after any escaped line breaks, which give none.
+_BASIC_CHARACTER = r"(?s)(?:\\[ \t]*\r?\n\s*)*(\\u.{4}|\\U.{8}|\\.|\r\n|.)"
+_LITERAL_CHARACTER = r"(?s)(\r\n|.)"
 
 
-def write_command(path: str, text: str, name: str, command: str, before: str | None) -> None:
-    """`text` is the file as it stands, and `before` the command that it has under this name."""
+def save_launch(path: str, name: str, command: str, original: Launch | None = None, *, local: bool = False) -> None:
+    """Adds a launch to the file, or changes its command. `original` is the launch that was edited into it."""
     if not name.strip():
         raise InputError(f"{path}: a launch needs a name")
-    command = _with_secrets_of(before, command, Setting(False, f"{path}: {name}"))
-    document = tomlkit.parse(text)
-    launches = document.setdefault("launches", tomlkit.table(is_super_table=True))
-    if isinstance(launches.get(name), str) or (
-        name not in launches and isinstance(launches, tomlkit.items.InlineTable)
-    ):
-        launches[name] = command
-    else:
-        launches.setdefault(name, tomlkit.table())["command"] = command
-    try:
-        _replace(os.path.realpath(path), tomlkit.dumps(document).encode(errors="replace"))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
+    data = read_bytes(path, MIB) if os.path.exists(path) else f"schema_version = {SCHEMA_VERSION}\n".encode()
+    planned = planned_in(decode_text(data, path), path)
+    before = planned.get(name, Planned())
+    if before.file:
+        raise InputError(f"{path}: {name} is kept in {before.file}; edit that file, or save under another name")
+    setting = Setting(local, f"{path}: {name}", name, directory=os.path.dirname(path) or None)
+    source = before.command
+    if original and original.origin.startswith(f"{path}:"):
+        own = planned.get(original.name or "", Planned()).command
+        if own is not None and assemble(found_in_text(own, setting)).command != original.command:
+            raise InputError(f"{path}: {original.name} has changed there since it was read; start envprobe again")
+        source = own or source
+    edits = edits_for(source, command, setting) if source else []
+    saved = applied(source, edits) if source else command
+    _keep_keys_private(path, saved, source or "", [edit.text for edit in edits] if source else [command], setting)
+    if saved != before.command:
+        _replace(os.path.realpath(path), _with_command(data, path, name, saved, edits))
 
 
-def _with_secrets_of(before: str | None, command: str, setting: Setting) -> str:
-    """The new command, with the secrets that the old one spelled out put back where their masks stand."""
+def _keep_keys_private(path: str, saved: str, source: str, added: Sequence[str], setting: Setting) -> None:
+    new = _masked_words(saved, setting) - (_masked_words(source, setting) if source else set())
+    has_key = bool(new) or any(mask_text(text) != text and text not in source for text in added)
+    if has_key and os.path.exists(path) and os.stat(path).st_mode & (stat.S_IRGRP | stat.S_IROTH):
+        raise InputError(
+            f"{path}: other users can read this file, and the edit has a value that may be a key. "
+            'Write "$NAME" in its place, or first run chmod 600 on the file'
+        )
+
+
+def _masked_words(command: str, setting: Setting) -> set[str]:
     found = found_in_text(command, setting)
-    if before is None:
-        return command
-    old = found_in_text(before, setting)
-    secrets: dict[str, list[str]] = {}
-    for mask, word in zip(safe_words(old), old.words, strict=True):
-        if mask != word:
-            secrets.setdefault(spelled(mask), []).append(word)
-    words = [secrets[spelled(word)].pop(0) if secrets.get(spelled(word)) else word for word in found.words]
-    if any(secrets.values()) and any(reference("SECRET") in word for word in words):
-        raise InputError(f"{setting.origin}: saving would lose a secret inside an edited value; edit the file itself")
-    return command if words == found.words else " ".join(map(spelled, words))
+    pairs = zip(map(spelled, found.words), assemble(found).spelled_words, strict=True)
+    return {word for word, shown in pairs if word != shown}
+
+
+def _with_command(data: bytes, path: str, name: str, command: str, edits: Sequence[Edit]) -> bytes:
+    """In the file's own encoding and line ends. A way of writing it counts only if it reads back as was meant."""
+    encoding = json.detect_encoding(data)
+    text = data.decode(encoding)
+    meant = parse_toml(text, path)
+    launches = meant.setdefault("launches", {})
+    launches[name] = command if isinstance(launches.get(name), str) else {"command": command}
+    for new in _ways_to_write(text, name, command, edits) if text.encode(encoding) == data else ():
+        with contextlib.suppress(InputError, UnicodeError):
+            if parse_toml(new, path) == meant:
+                return new.encode(encoding)
+    raise InputError(f"{path}: {name} cannot be saved without changing other text; edit the file itself")
+
+
+def _ways_to_write(text: str, name: str, command: str, edits: Sequence[Edit]) -> Iterator[str]:
+    document = tomlkit.parse(text)
+    entry: Any = document.get("launches", {}).get(name)
+    if entry is None:
+        table = f"\n[launches.{tomlkit.key(name).as_string()}]\ncommand = {tomlkit.string(command).as_string()}\n"
+        table = table if text.endswith("\n") else f"\n{table}"
+        yield text + (table.replace("\n", "\r\n") if "\r\n" in text else table)
+        # An inline table cannot be added to from outside. tomlkit moves tables that stand out of order.
+        if isinstance(document.get("launches"), tomlkit.items.InlineTable) and tomlkit.dumps(document) == text:
+            document.setdefault("launches", {})[name] = {"command": command}
+            yield tomlkit.dumps(document)
+        return
+    written = (entry["command"] if isinstance(entry, dict) else entry).as_string()
+    for new in (_edited_string(written, edits), tomlkit.string(command).as_string()):
+        for place in re.finditer(re.escape(written), text):
+            yield text[: place.start()] + new + text[place.end() :]
+
+
+def _edited_string(written: str, edits: Sequence[Edit]) -> str:
+    """A TOML string with edits to its value, and with its own quotes, escapes and line breaks."""
+    quotes = written[:3] if written[:3] in ('"""', "'''") else written[0]
+    is_basic = '"' in quotes
+    start = len(written) - len(re.sub(r"^\r?\n", "", written[len(quotes) :]))
+    character = re.compile(_BASIC_CHARACTER if is_basic else _LITERAL_CHARACTER)
+    spans = [found.span(1) for found in character.finditer(written, start)]
+    moved = []
+    for first, last, new in edits:
+        if last >= len(spans):
+            return written
+        end = spans[last - 1][1] if last else start
+        new = tomlkit.string(new).as_string()[1:-1] if is_basic else new
+        moved.append(Edit(spans[first][0] if first < last else end, end, new))
+    return applied(written, moved)
 
 
 def _replace(path: str, data: bytes) -> None:
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    status = os.stat(path) if os.path.exists(path) else None
-    # A new file may come to hold a secret.
-    write_atomically(path, data, stat.S_IMODE(status.st_mode) if status else 0o600)
-    if status:
-        with contextlib.suppress(PermissionError):
-            os.chown(path, status.st_uid, status.st_gid)
+    status, exists = nearest_existing(path), os.path.exists(path)
+    if exists and not os.access(path, os.W_OK):
+        raise InputError(f"{path}: the file is read-only")
+    made = [path]
+    while not os.path.exists(folder := os.path.dirname(made[-1])):
+        made.append(folder)
+    try:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        # A new file may come to hold a secret.
+        write_atomically(path, data, stat.S_IMODE(status.st_mode) if exists else 0o600)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    # The file keeps its owner, and what root makes in a user's folder is that user's.
+    for one in made if exists or os.geteuid() == 0 else ():
+        with contextlib.suppress(OSError):
+            os.chown(one, status.st_uid, status.st_gid, follow_symlinks=False)

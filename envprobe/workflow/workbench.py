@@ -12,7 +12,7 @@ from envprobe.facts.report import Memory, Report
 from envprobe.judge.evaluation import Evaluation
 from envprobe.judge.report import if_known, report_of
 from envprobe.launch.command import launch_from_text
-from envprobe.launch.config import load_config, new_config_path, save_launch
+from envprobe.launch.config import load_config, new_config_path
 from envprobe.launch.rewriting import rewritten
 from envprobe.launch.running import running_launches
 from envprobe.search.fixes import fixes_for
@@ -110,7 +110,9 @@ class Workbench:
 
     def save(self, draft: Draft, name: str, path: str) -> Draft:
         """The launch as the file now has it."""
-        save_launch(path, name, draft.text.strip())
+        from envprobe.launch.saving import save_launch
+
+        save_launch(path, name, draft.text.strip(), draft.original, local=self.inputs.local)
         config = load_config(path, local=self.inputs.local)
         self.config = config if self.config.path in (None, path) else self.config
         return Draft.of(next(launch for launch in config.launches if launch.name == name))

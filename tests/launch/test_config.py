@@ -4,7 +4,8 @@ import os
 import pytest
 
 from envprobe.facts.errors import InputError
-from envprobe.launch.config import load_config, save_launch
+from envprobe.launch.config import load_config
+from envprobe.launch.saving import save_launch
 
 
 def load(path="envprobe.toml"):

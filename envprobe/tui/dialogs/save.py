@@ -47,7 +47,7 @@ class SaveDialog(Dialog):
         launch = self._launch
         notes = []
         if path == config.path and any(other.name == name for other in config.launches):
-            notes.append(f"This replaces the command of {name}. The file's comments are kept.")
+            notes.append(f"This changes the command of {name}. All else in the file stays as it is.")
         elif path != config.path and os.path.isfile(path):
             notes.append("That file exists. If it has a launch of this name, this replaces its command.")
         if self._session.host and (assumed := assumption_words(self._session.host.assumed)):
