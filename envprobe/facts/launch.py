@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from typing import Literal
 
 from msgspec import Struct, field
 
@@ -43,6 +44,17 @@ class Measurement(Struct, frozen=True):
     peak_bytes: int = 0
 
 
+class Flaw(Struct, frozen=True):
+    """Something in a launch's file that its real reader, such as bash or systemd, does not take as it was meant."""
+
+    # The file and the line.
+    origin: str
+    # What is there, what the reader does with it, and what to write. It quotes no value, since one may be a secret.
+    cause: str
+    # The launch cannot start as written; starts without a part; has no GPUs; or has a character from a web page.
+    effect: Literal["breaks", "alters", "hides-gpus", "pasted"] = "breaks"
+
+
 class Launch(Struct, frozen=True):
     # The whole command: `VAR=value` prefixes, wrappers, program and arguments. Secrets are already masked.
     words: tuple[str, ...]
@@ -68,6 +80,8 @@ class Launch(Struct, frozen=True):
     # False where it picks an environment that could not be found, or installs into one first.
     # The host's packages then say nothing about it.
     knows_interpreter: bool = True
+    # With another host's fingerprint: the folder of the Python environment that it picks, or that folder's last parts.
+    environment: str | None = None
     model: str | None = None
     # Whether it is certain that the launch would find no file or folder of the model's name.
     model_path_absent: bool = False
@@ -87,6 +101,13 @@ class Launch(Struct, frozen=True):
     # The GPU memory which that process tree holds, by GPU UUID. None is unknown.
     held_bytes: dict[str, int] | None = None
     measured: Measurement | None = None
+    # The soft limits that its unit sets.
+    memlock_bytes: int | None = None
+    open_files: int | None = None
+    # Where there are any, `words` are the launch as it was meant, so that its other faults are found as well.
+    flaws: tuple[Flaw, ...] = ()
+    # For text that only looks like a launch: why it was not understood.
+    unread: str | None = None
 
     @property
     def arguments(self) -> tuple[str, ...]:

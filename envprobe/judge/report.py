@@ -96,6 +96,11 @@ def _weight(path: str) -> int:
 
 
 def _why_missing(path: str, context: Context) -> str:
+    launch = context.launch_or_none
+    if path == "engine" and launch and launch.unread:
+        return f"{launch.origin} looks like a launch, but {launch.unread}"
+    if path.startswith("packages") and launch and launch.environment and not context.host.python.executable:
+        return f"the launch picks the environment {launch.environment}: run `envprobe probe --python` with its Python"
     model = context.model_or_none
     if path.startswith("model") and model is not None and model.reason:
         return model.reason

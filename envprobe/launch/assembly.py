@@ -4,7 +4,7 @@ from envprobe.facts.host import Absent
 from envprobe.facts.launch import Launch
 from envprobe.launch.engine_inputs import NamedInputs, read_inputs
 from envprobe.launch.following import Found
-from envprobe.launch.interpreter import interpreter_of
+from envprobe.launch.interpreter import environment_of, interpreter_of
 from envprobe.launch.masking import masked_variable, masked_words, secret_values
 from envprobe.launch.named_files import NamedFiles
 from envprobe.launch.ports import busy_ports
@@ -47,6 +47,10 @@ def assemble(found: Found) -> Launch:
         container=setting.container,
         granted_gpus=setting.granted_gpus,
         nodes=named.nodes or setting.nodes,
+        environment=None if setting.local or setting.container else environment_of(found.program, setting),
+        memlock_bytes=setting.memlock_bytes,
+        open_files=setting.open_files,
+        flaws=setting.flaws,
     )
 
 

@@ -26,10 +26,12 @@ def launch_from_text(text: str, *, local: bool) -> Launch:
 
 
 def found_in_text(text: str, setting: Setting) -> Found:
+    from envprobe.launch.shell.saved import Script
+
     text = as_meant(outside_text(text).replace("\r\n", "\n").strip())
     # Typed or pasted, a line that starts with a flag belongs to the one before, with or without a backslash.
     text = re.sub(r"(?<![\\ \t])[ \t]*\n(?=[ \t]*--\w)", " ", text)
-    return _the_one(follow_script(text, setting, setting.origin, None, only_engines=False), setting)
+    return _the_one(follow_script(Script(text, setting.origin), setting, only_launches=False), setting)
 
 
 def _the_one(found: list[Found], setting: Setting) -> Found:

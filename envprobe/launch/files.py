@@ -1,6 +1,5 @@
 """Every launch in a file, whose kind is told from its content."""
 
-import contextlib
 import os
 import re
 import textwrap
@@ -10,14 +9,16 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from envprobe.facts.errors import InputError
-from envprobe.facts.launch import Launch
+from envprobe.facts.launch import Flaw, Launch
 from envprobe.launch.assembly import assemble
 from envprobe.launch.entry_points import engine_commands
-from envprobe.launch.following import Found, as_meant, follow_script
+from envprobe.launch.following import Found, as_meant, follow_script, not_understood
+from envprobe.launch.lookalikes import line_of_launch
 from envprobe.launch.setting import Setting
-from envprobe.launch.slurm import with_directives
+from envprobe.launch.shell.saved import Script, script_of
+from envprobe.launch.slurm import is_batch_script, with_directives
 from envprobe.matrix.engine_spec import engine_headings
-from envprobe.support.reading import MIB, pasting_hint, read_text
+from envprobe.support.reading import MIB, PASTED, pasting_hint, read_bytes
 
 MAX_LAUNCHES = 1000
 _FENCE = r"[ \t]*(```+|~~~+)[ \t]*\{?([\w-]*)"
@@ -25,24 +26,66 @@ _APPLIED_MANIFEST = r"""(?m)^(?=.*kubectl ).{0,200}?<<-? ?(['"]?)(\w+)\1.*\n((?:
 _SHELL_LANGUAGES = ("", "sh", "bash", "zsh", "shell", "console", "shell-session", "text")
 
 
+def launches_in_files(paths: list[str], *, local: bool) -> list[Launch]:
+    """A Compose file and its override file give the same launches, which count once."""
+    launches: list[Launch] = []
+    for path in paths:
+        known = {(launch.origin, launch.words) for launch in launches if launch.container}
+        launches += [one for one in launches_in_file(path, local=local) if (one.origin, one.words) not in known]
+    return named_apart(launches)
+
+
 def launches_in_file(path: str, *, local: bool) -> list[Launch]:
-    # A shell takes any bytes, and passes them on as they are.
-    text = read_text(path, 2 * MIB, "surrogateescape")
+    """With one more for each place that only looks like a launch."""
+    file = script_of(read_bytes(path, 2 * MIB), path)
+    text = file.text
     # A file that is one fenced block was copied from a page or a chat.
     if text.startswith("```") and text.count("```") == 2 and text.rstrip().endswith("```"):
-        text = as_meant(re.sub("```.*", "", text))
-    is_markdown = not text.startswith("#!") and re.search(f"(?m)^{_FENCE}", text)
-    found = _in_markdown(text, path, local) if is_markdown else _in_text(text, path, local)
+        found = _in_text(Script(as_meant(re.sub("```.*", "", text)), path, 1), local)
+    elif not text.startswith("#!") and re.search(f"(?m)^{_FENCE}", text):
+        found = _in_blocks(list(_fenced_blocks(text)), path, local)
+    elif path.endswith((".md", ".markdown")) and (blocks := list(_indented_blocks(text))):
+        found = _in_blocks(blocks, path, local)
+    else:
+        found = _in_text(file, local, is_whole_file=True)
     # A loop, or a function that is called twice, can come to the same launch again.
-    distinct = {(one.setting.origin, one.setting.name, *one.words): one for one in found if one.entry_point}
-    if not distinct:
-        *others, last = (heading.title for heading in engine_headings().values())
-        engines = f"{', '.join(others)} and {last}"
-        raise InputError(f"{path}: no launch found; looked for {engines}{pasting_hint(text)}")
+    distinct = {(one.setting.origin, one.setting.name, *one.words): one for one in found if one.is_launch}
+    if not any(one.entry_point for one in distinct.values()):
+        raise _no_launch(file, list(distinct.values()))
     if len(distinct) > MAX_LAUNCHES:
         raise InputError(f"{path}: more than the limit of {MAX_LAUNCHES:,} launches")
     stem = "stdin" if path == "-" else os.path.splitext(os.path.basename(path))[0]
-    return named_apart([replace(assemble(one), name=one.setting.name or stem) for one in distinct.values()])
+    return named_apart([_launch(one, file, stem) for one in distinct.values()])
+
+
+def _launch(found: Found, file: Script, stem: str) -> Launch:
+    name = found.setting.name or stem
+    if found.unread:
+        return Launch(
+            ('"$COMMAND"',),
+            None,
+            None,
+            1,
+            frozenset(['"$COMMAND"']),
+            name=f"{name}-unread",
+            origin=found.setting.origin,
+            unread=found.unread,
+        )
+    if pasted := re.search(PASTED, "".join(found.words)):
+        place = file.place_of(pasted[0], found.setting.origin) or found.setting.origin
+        found = found.with_flaws(Flaw(place, "", "pasted"))
+    return replace(assemble(found), name=name)
+
+
+def _no_launch(file: Script, lookalikes: list[Found]) -> InputError:
+    if lookalikes:
+        tail = f"{lookalikes[0].setting.origin} looks like one, but {lookalikes[0].unread}"
+    elif line := line_of_launch(file.text):
+        tail = f"{file.at(line)} looks like one, in a form that is not read; give the engine's own command"
+    else:
+        *others, last = (heading.title for heading in engine_headings().values())
+        tail = f"looked for {', '.join(others)} and {last}"
+    return InputError(f"{file.name}: no launch found; {tail}{pasting_hint(file.text)}")
 
 
 def named_apart(launches: list[Launch]) -> list[Launch]:
@@ -56,25 +99,33 @@ def named_apart(launches: list[Launch]) -> list[Launch]:
     return named
 
 
-def _in_text(text: str, path: str, local: bool) -> Iterator[Found]:
+def _in_text(file: Script, local: bool, *, is_whole_file: bool = False) -> Iterator[Found]:
+    text = file.text
     first_line = re.search(r"(?m)^[ \t]*([^#\s].*)", text)
     if text.startswith("#!") or first_line is None:
-        yield from _in_script(text, path, local)
+        yield from _in_script(file, local, is_whole_file)
     elif re.search(r"(?m)^[ \t]*\[Service\][ \t]*$", text) and first_line[1].startswith(("[", ";")):
         from envprobe.launch.formats.systemd import found_in_unit
 
-        yield from found_in_unit(text, path, local)
+        yield from found_in_unit(file, local)
     elif re.match(r"""---|%YAML|\{\s*("|\{|$)|["']?[\w.-]+["']?[ \t]*:(\s|$)""", first_line[1]):
-        yield from _in_yaml(text, path, local)
+        if re.match(r"(?i)(gnu)?makefile|.*\.mk$", os.path.basename(file.name)) or re.search(r"(?m)^\.PHONY ?:", text):
+            raise InputError(f"{file.name}: Makefiles are not read; give the command that `make -n TARGET` prints")
+        yield from _in_yaml(text, file.name, local)
     else:
-        yield from _in_script(text, path, local)
+        yield from _in_script(file, local, is_whole_file)
 
 
-def _in_script(text: str, path: str, local: bool) -> list[Found]:
+def _in_script(script: Script, local: bool, is_whole_file: bool) -> list[Found]:
+    text = script.text
     if re.match(r"#!.*(python|perl|ruby|node)", text):
         return []
+    if is_whole_file and is_batch_script(text):
+        script = replace(script, opener="sbatch", path=None)
+    elif script.path and os.path.isfile(script.path) and os.access(script.path, os.X_OK):
+        script = replace(script, opener="kernel")
     try:
-        found = follow_script(text, with_directives(text, Setting(local)), path, 1, only_engines=True)
+        found = follow_script(script, with_directives(text, script.name, Setting(local)), only_launches=True)
     except InputError:
         # Prose or a log is no broken script: it is a file with no launch.
         if text.startswith("#!") or any(command in text for command in engine_commands()):
@@ -83,8 +134,11 @@ def _in_script(text: str, path: str, local: bool) -> list[Found]:
     for applied in re.finditer(_APPLIED_MANIFEST, text) if 0 < text.count("kubectl") <= MAX_LAUNCHES else ():
         # The shell would fill in $NAME first, so it is as unknown here as Kubernetes' own $(NAME).
         manifest = applied[3] if applied[1] else re.sub(r"(?<!\\)\$\{?(\w+)\}?", r"$(\1)", applied[3])
-        with contextlib.suppress(InputError):
-            found += _in_yaml("\n" * text.count("\n", 0, applied.start(3)) + manifest, path, local)
+        manifest = "\n" * text.count("\n", 0, applied.start(3)) + manifest
+        try:
+            found += _in_yaml(manifest, script.name, local)
+        except InputError as error:
+            found += _unreadable(manifest, script.name, error, local)
     return found
 
 
@@ -95,36 +149,40 @@ def _in_yaml(text: str, path: str, local: bool) -> Iterator[Found]:
     from envprobe.launch.formats.settings_file import found_in_settings
 
     documents = documents_in(text, path)
-    yield from found_in_manifests([document for document in documents if document["kind"]], path)
-    for document in documents:
-        if document["services"].members:
-            yield from found_in_compose(document, path, local)
-        elif len(documents) == 1 and not document["kind"]:
-            yield from found_in_settings(document, text, path, local)
+    parts = documents.parts
+    yield from found_in_manifests([part for part in parts if part["kind"]], path)
+    if any(part["services"].members or (part["include"].items and not part["model"]) for part in parts):
+        yield from found_in_compose(documents, path, local)
+    elif len(parts) == 1 and not parts[0]["kind"]:
+        yield from found_in_settings(parts[0], text, path, local)
 
 
-def _in_markdown(text: str, path: str, local: bool) -> Iterator[Found]:
-    """Each fenced block by itself. One that cannot be read may be a template or a log, and matters only if all are."""
-    failure, has_found = None, False
-    blocks = list(_fenced_blocks(text))
+def _in_blocks(blocks: list[tuple[int, str, str]], path: str, local: bool) -> Iterator[Found]:
+    """Each block of a Markdown file by itself."""
     if len(blocks) > MAX_LAUNCHES:
         raise InputError(f"{path}: more than the limit of {MAX_LAUNCHES:,} code blocks")
     for line, language, block in blocks:
-        if language in _SHELL_LANGUAGES:
-            block = as_meant(block)
-        elif language not in ("yaml", "yml", "ini", "systemd"):
+        if language not in (*_SHELL_LANGUAGES, "yaml", "yml", "ini", "systemd", "dockerfile"):
             continue
+        # Blank lines in front keep the line numbers those of the file.
+        text = "\n" * line + (as_meant(block) if language in _SHELL_LANGUAGES else block)
         try:
-            # Blank lines in front keep the line numbers those of the file.
-            for found in _in_text("\n" * line + block, path, local):
-                # A block of settings has no file that a launch could name.
-                if found.entry_point and path not in found.words:
-                    has_found = True
-                    yield found
+            # A block of settings has no file that a launch could name.
+            yield from (found for found in _in_text(Script(text, path, 1), local) if path not in found.words)
         except InputError as error:
-            failure = failure or error
-    if failure and not has_found:
-        raise failure
+            yield from _unreadable(text, path, error, local)
+
+
+def _unreadable(text: str, path: str, error: InputError, local: bool) -> list[Found]:
+    """A block that cannot be read may be a log or a template, and matters only if it seems to hold a launch."""
+    line = line_of_launch(text)
+    return [not_understood(Setting(local, f"{path}:{line}"), f"it cannot be read: {error}")] if line else []
+
+
+def _indented_blocks(text: str) -> Iterator[tuple[int, str, str]]:
+    for block in re.finditer(r"(?:\A|(?<=\n\n))(?:(?: {4}|\t).*\n?)+", text):
+        if _mentions_an_engine(block[0]):
+            yield text.count("\n", 0, block.start()), "", textwrap.dedent(block[0]) + "\n"
 
 
 def _fenced_blocks(text: str) -> Iterator[tuple[int, str, str]]:

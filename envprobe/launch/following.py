@@ -1,26 +1,30 @@
 """Following a command through wrappers, containers, `bash -c` and scripts to the engines that it starts."""
 
-import contextlib
 import itertools
 import os
 import re
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from envprobe.facts.errors import InputError
-from envprobe.facts.launch import ASSIGNMENT
+from envprobe.facts.launch import ASSIGNMENT, Flaw
 from envprobe.launch.entry_points import EntryPoint, entry_point
-from envprobe.launch.named_files import text_of
-from envprobe.launch.options import leading_options
+from envprobe.launch.options import Option, leading_options
 from envprobe.launch.setting import Setting
 from envprobe.launch.slurm import valued_options, with_directives
 from envprobe.launch.words import NAME, reference
 from envprobe.launch.wrappers import unwrap
 from envprobe.matrix.tables.launches import commands_table
 
+if TYPE_CHECKING:
+    from envprobe.launch.shell.saved import Script
+    from envprobe.launch.shell.script import Reading
+
 MAX_DEPTH = 4
+_SHEBANG = r"#!.*\b(ba|da|z|k)?sh\b"
 
 
 class Found(Struct, frozen=True):
@@ -31,6 +35,19 @@ class Found(Struct, frozen=True):
     entry_point: EntryPoint | None
     arguments_at: int
     setting: Setting
+    # Where it only looks like a launch: why it was not understood.
+    unread: str | None = None
+
+    @property
+    def is_launch(self) -> bool:
+        return bool(self.entry_point or self.unread)
+
+    def with_flaws(self, *flaws: Flaw | None) -> "Found":
+        return replace(self, setting=self.setting.with_flaws(*filter(None, flaws)))
+
+
+def not_understood(setting: Setting, why: str) -> Found:
+    return Found([reference("COMMAND")], reference("COMMAND"), None, 1, setting, why)
 
 
 class _Frame(Struct, frozen=True):
@@ -52,8 +69,18 @@ def follow(words: Sequence[str], setting: Setting) -> list[Found]:
     return _follow(list(words), setting, _Frame(itertools.count()))
 
 
-def follow_script(text: str, setting: Setting, name: str, line: int | None, *, only_engines: bool) -> list[Found]:
-    return _follow_script(text, setting, name, line, None, _Frame(itertools.count()), only_engines)
+def follow_container(command: Sequence[str], setting: Setting) -> list[Found]:
+    """With no command, a container runs its image's own, which is not known."""
+    from envprobe.launch.lookalikes import why_unread
+
+    if command:
+        return follow([*shown_variables(setting), *command], setting)
+    why = why_unread([], setting, None)
+    return [not_understood(setting, why)] if why else []
+
+
+def follow_script(script: "Script", setting: Setting, *, only_launches: bool) -> list[Found]:
+    return _follow_script(script, setting, None, _Frame(itertools.count()), only_launches)
 
 
 def as_meant(pasted: str) -> str:
@@ -82,29 +109,72 @@ def _follow(words: list[str], outer: Setting, frame: _Frame, document: str | Non
     if start is None and frame.depth < MAX_DEPTH and (inner := _inside(words, at, setting, frame, document)):
         return inner
     arguments_at = len(frame.head) + max((start.arguments_at if start else at + 1) - frame.unwritten, 0)
-    return [Found([*frame.head, *words[frame.unwritten :]], words[at], start, arguments_at, setting)]
+    found = Found([*frame.head, *words[frame.unwritten :]], words[at], start, arguments_at, setting)
+    if start:
+        return [found]
+    from envprobe.launch.lookalikes import why_unread
+
+    return _with_plain_spaces(words, at, outer, frame) or [
+        replace(found, unread=why_unread(words[at:], setting, document))
+    ]
+
+
+def _with_plain_spaces(words: list[str], at: int, setting: Setting, frame: _Frame) -> list[Found]:
+    """The launch that was meant, where a space from a web page has joined its program to the next word."""
+    if "".join(words[at : at + 3]).isascii():
+        return []
+    retyped = [part for word in words for part in re.split("[\xa0\u202f\u200b]", word) if part]
+    cause = "A non-breaking or invisible space in the command hides its program. Type its spaces again."
+    found = _follow(retyped, setting, frame) if retyped != words else []
+    return [one.with_flaws(Flaw(setting.origin, cause)) for one in found if one.entry_point]
 
 
 def _inside(words: list[str], at: int, setting: Setting, frame: _Frame, document: str | None) -> list[Found]:
     if os.path.basename(words[at]) in commands_table().containers.programs:
         return [] if setting.container else _inside_container(words, at, setting, frame)
+    from envprobe.launch.shell.saved import Script
+
     head = [*frame.open_head, *words[:at]]
     inner = replace(frame, head=head, unwritten=0, open_head=head, depth=frame.depth + 1)
     text, path, arguments = _script_run_by(words[at:], document)
-    if path is None:
-        return _follow_script(text, setting, setting.origin, None, arguments, inner, True) if text else []
-    # Whatever else a command runs, an installer or a binary, is no fault of the file in hand.
-    with contextlib.suppress(InputError):
-        text = text_of(path, setting)
-        if text and (path != words[at] or path.endswith(".sh") or re.match(r"#!.*\b(ba|da|z|k)?sh\b", text)):
-            return _follow_script(
-                text, with_directives(text, setting), setting.resolved(path), 1, arguments, inner, True
-            )
-    return []
+    if path is not None:
+        return _inside_file(words[at:], path, arguments, setting, inner)
+    return _follow_script(Script(text, setting.origin), setting, arguments, inner, True) if text else []
+
+
+def _inside_file(words: list[str], path: str, arguments: list[str], setting: Setting, frame: _Frame) -> list[Found]:
+    from envprobe.launch.lookalikes import line_of_launch
+    from envprobe.launch.shell.saved import script_named
+
+    script = None
+    try:
+        script = script_named(path, setting)
+        is_run_by_name = path == words[0]
+        if script is None or (is_run_by_name and not (path.endswith(".sh") or re.match(_SHEBANG, script.text))):
+            return []
+        if is_run_by_name:
+            script = replace(script, opener="kernel")
+        elif os.path.basename(words[0]) == "sbatch":
+            # Slurm runs a copy, from a folder of its own.
+            script = replace(script, opener="sbatch", path=None)
+            setting = with_directives(script.text, script.name, setting, _sbatch_options(words)[0])
+        return _follow_script(script, setting, arguments, frame, True)
+    except InputError as error:
+        # Whatever else a command runs, an installer or a binary, is no fault of the file in hand.
+        return (
+            [not_understood(setting, f"its script cannot be read: {error}")]
+            if script and line_of_launch(script.text)
+            else []
+        )
+
+
+def _sbatch_options(words: list[str]) -> tuple[list[Option], int]:
+    return leading_options(words, 1, valued=valued_options())
 
 
 def _inside_container(words: list[str], at: int, setting: Setting, frame: _Frame) -> list[Found]:
     from envprobe.launch.containers.docker import container_run
+    from envprobe.launch.lookalikes import why_unread
 
     words = [*frame.head, *words]
     run = container_run(words, len(frame.head) + at, setting)
@@ -113,7 +183,9 @@ def _inside_container(words: list[str], at: int, setting: Setting, frame: _Frame
     inner = _Frame(frame.steps, words[: run.command_at], len(run.entrypoint), run.open_head, frame.depth + 1)
     # With no command either, it runs the image's own, which is not known.
     found = _follow([*run.entrypoint, *words[run.command_at :]], run.setting, inner)
-    return found or [Found(words, reference("COMMAND"), None, len(words), run.setting)]
+    return found or [
+        Found(words, reference("COMMAND"), None, len(words), run.setting, why_unread([], run.setting, None))
+    ]
 
 
 def _script_run_by(words: list[str], document: str | None) -> tuple[str | None, str | None, list[str]]:
@@ -126,7 +198,7 @@ def _script_run_by(words: list[str], document: str | None) -> tuple[str | None, 
         is_text = any(option.name == "-c" for option in options)
         return (words[at], None, words[at + 2 :]) if is_text else (None, words[at], words[at + 1 :])
     if program == "sbatch":
-        at = leading_options(words, 1, valued=valued_options())[1]
+        at = _sbatch_options(words)[1]
         return document, next(iter(words[at:]), None), words[at + 1 :]
     if program in ("tmux", "su", "runuser"):
         return next((word for word in words[1:] if " " in word), None), None, []
@@ -134,27 +206,82 @@ def _script_run_by(words: list[str], document: str | None) -> tuple[str | None, 
 
 
 def _follow_script(
-    text: str, setting: Setting, name: str, line: int | None, arguments: list[str] | None, frame: _Frame, only: bool
+    script: "Script", setting: Setting, arguments: list[str] | None, frame: _Frame, only_launches: bool
 ) -> list[Found]:
-    from envprobe.launch.shell.script import Place, commands_in
+    from envprobe.launch.shell.mistakes import SPACE_AFTER_BACKSLASH, cut_by_a_space
+    from envprobe.launch.shell.saved import refusal_to_open
+    from envprobe.launch.shell.script import Reading
+
+    reading = Reading(frame.steps, [])
+    found = _found_in(script, setting, arguments, frame, reading)
+    cuts = {one.setting.origin: cut_by_a_space(one.words, script, one.setting.origin) for one in found}
+    if any(cuts.values()):
+        script = replace(script, text=re.sub(f"(?m){SPACE_AFTER_BACKSLASH}", "", script.text))
+        found = _found_in(script, setting, arguments, frame, reading)
+    if not any(one.entry_point for one in found):
+        wider = reading._replace(every_branch=True)
+        anywhere = _found_in(script, setting, arguments, frame, wider)
+        if any(one.is_launch for one in anywhere):
+            found, reading = anywhere, wider
+    # A lookalike comes last, so that it takes no launch's name.
+    launches = sorted((one for one in found if one.is_launch), key=lambda one: one.entry_point is None)
+    if not launches:
+        return [] if only_launches else found
+    refusal = refusal_to_open(script)
+    launches = [one.with_flaws(refusal, cuts.get(one.setting.origin)) for one in launches]
+    oddly_saved = [one for one in (script, *reading.sourced) if one.saved]
+    if not oddly_saved or (refusal and refusal.effect == "breaks"):
+        return launches
+    try:
+        real = _found_in(script, setting, arguments, frame, reading._replace(as_saved=True))
+    except InputError:
+        real = []
+    return [one.with_flaws(_flaw_as_saved(one, real, oddly_saved)) for one in launches]
+
+
+def _found_in(
+    script: "Script", setting: Setting, arguments: list[str] | None, frame: _Frame, reading: "Reading"
+) -> list[Found]:
+    from envprobe.launch.lookalikes import line_of_launch
+    from envprobe.launch.shell.mistakes import bad_substitutions, flags_left_behind
+    from envprobe.launch.shell.script import commands_in
     from envprobe.launch.shell.variables import Shell
 
-    def found_in(every_branch: bool) -> Iterator[Found]:
-        for command in commands_in(
-            text, Shell(setting, arguments=arguments), Place(name, line), frame.steps, every_branch
-        ):
-            # `exec` belongs to the shell, which is no longer there once the command stands alone.
-            typed = command.words[1:] if re.match(r"exec [^-]", " ".join(command.words[:2])) else command.words
-            words = _after(frame.head, [*shown_variables(command.setting, setting), *typed])
-            yield from _follow(words, command.setting, frame, command.document)
+    found: list[Found] = []
+    written = []
+    for command in commands_in(script, Shell(setting, arguments=arguments, script=script.path), reading):
+        origin = command.setting.origin
+        if found and found[-1].entry_point:
+            found[-1] = found[-1].with_flaws(flags_left_behind(command.words, origin))
+        # `exec` belongs to the shell, which is no longer there once the command stands alone.
+        typed = command.words[1:] if re.match(r"exec [^-]", " ".join(command.words[:2])) else command.words
+        words = _after(frame.head, [*shown_variables(command.setting, setting), *typed])
+        for one in _follow(words, command.setting, frame, command.document):
+            found.append(one.with_flaws(*bad_substitutions(typed, script, origin)) if one.entry_point else one)
+        if command.document and (command.is_redirected or "tee" in typed[:2]) and line_of_launch(command.document):
+            written.append(not_understood(command.setting, "it is written to a file; give that file with -f"))
+    runs_what_it_wrote = any(one.is_launch and not one.setting.origin.startswith(script.name) for one in found)
+    return found if runs_what_it_wrote else found + written
 
-    found = list(found_in(False))
-    engines = [one for one in found if one.entry_point] or [one for one in found_in(True) if one.entry_point]
-    if cut := next((one for one in engines if one.words[-1].isspace()), None):
-        raise InputError(
-            f"{cut.setting.origin}: a space after a \\ ends this command early; make the \\ last on its line"
-        )
-    return engines if engines or only else found
+
+def _flaw_as_saved(meant: Found, real: list[Found], scripts: list["Script"]) -> Flaw | None:
+    """`real` is what bash finds in the scripts as they were saved."""
+    from envprobe.launch.shell.saved import flaw_in_saving, has_broken_keyword, may_mean_the_same
+
+    origin = meant.setting.origin
+    arguments = meant.words[meant.arguments_at :]
+    twins = [
+        one
+        for one in real
+        if one.entry_point
+        and one.setting.origin == origin
+        and may_mean_the_same(arguments, one.words[one.arguments_at :])
+    ]
+    breaks = not twins or any(has_broken_keyword(script, origin) for script in scripts)
+    is_same = any(
+        (one.words, replace(one.setting, flaws=())) == (meant.words, replace(meant.setting, flaws=())) for one in twins
+    )
+    return flaw_in_saving(scripts, origin, breaks) if breaks or not is_same else None
 
 
 def _after(head: Sequence[str], words: list[str]) -> list[str]:

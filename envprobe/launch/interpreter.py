@@ -30,6 +30,18 @@ def interpreter_of(program: str, setting: Setting) -> str | None:
     return path if is_python(path) else _from_shebang(path, setting)
 
 
+def environment_of(program: str, setting: Setting) -> str | None:
+    """As much as is known of the end of its environment's folder. None where the launch picks no environment."""
+    folder, name = os.path.split(os.path.dirname(program))
+    # The system's programs, and those of `pip install --user`, may belong to any interpreter.
+    is_own = name == "bin" and folder not in ("/", "/usr", "/usr/local") and not folder.endswith("/.local")
+    named = folder if is_own else setting.environment
+    if named is None or (is_known(named) and os.path.isabs(named)):
+        return named and os.path.normpath(named)
+    ending = re.sub(r"^(~|\.\.?)?(/\.\.?)*(/|$)", "", named.rpartition(EDGE)[2])
+    return ending or None
+
+
 def find_program(program: str, setting: Setting) -> str | None:
     if not is_known(program):
         return None
@@ -50,6 +62,7 @@ def search_path(setting: Setting) -> str:
 
 def activated(setting: Setting, prefix: str | None, variable: str = "VIRTUAL_ENV") -> Setting:
     """The setting with a venv or a conda environment in use. None stands for one that could not be found."""
+    setting = replace(setting, environment=prefix or setting.environment)
     if prefix is None or not is_known(prefix):
         return replace(setting, path_is_certain=False)
     prefix = os.path.abspath(setting.resolved(prefix))
@@ -57,7 +70,12 @@ def activated(setting: Setting, prefix: str | None, variable: str = "VIRTUAL_ENV
     return replace(setting.with_variables(variables), path_is_certain=not setting.local or os.path.isdir(prefix))
 
 
-def conda_prefix(name: str, setting: Setting) -> str | None:
+def in_conda(setting: Setting, name: str) -> Setting:
+    named = setting if name == "base" else replace(setting, environment=name)
+    return activated(named, _conda_prefix(name, setting), "CONDA_PREFIX")
+
+
+def _conda_prefix(name: str, setting: Setting) -> str | None:
     """The folder of a conda environment, given by name or by path."""
     if "/" in name or not is_known(name):
         return name

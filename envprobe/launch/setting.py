@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envprobe.facts.host import Absent
-from envprobe.facts.launch import Container
+from envprobe.facts.launch import Container, Flaw
 from envprobe.launch.words import is_known, known
 
 
@@ -23,6 +23,8 @@ class Setting(Struct, frozen=True):
     directory_is_certain: bool = True
     # False once something has changed the search for programs in a way that cannot be followed.
     path_is_certain: bool = True
+    # The Python environment that it picks, as the launch names it: a folder, or a name.
+    environment: str | None = None
     # Whether its script installs packages first.
     changes_packages: bool = False
     container: Container | None = None
@@ -31,13 +33,21 @@ class Setting(Struct, frozen=True):
     # A scheduler chooses the node, and this machine's ports say nothing about that one's.
     scheduled: bool = False
     granted_gpus: int | None = None
+    # What each task of an `srun` gets, where the job asks for its GPUs by the task.
+    task_gpus: int | None = None
     nodes: int | None = None
+    memlock_bytes: int | None = None
+    open_files: int | None = None
     # False for another user's process, whose variables cannot be read.
     knows_env: bool = True
     # Whether a settings file that cannot be parsed is passed over, so that one process's does not hide the others.
     skips_bad_files: bool = False
     # Files that come into being with the launch (a here-document, a ConfigMap), by path. None: contents unknown.
     made_files: Mapping[str, str | None] = {}
+    flaws: tuple[Flaw, ...] = ()
+
+    def with_flaws(self, *flaws: Flaw) -> "Setting":
+        return replace(self, flaws=tuple(dict.fromkeys((*self.flaws, *flaws))))
 
     def with_variables(self, variables: Mapping[str, str | Absent]) -> "Setting":
         return replace(self, env={**self.env, **variables})

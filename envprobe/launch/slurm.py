@@ -5,21 +5,41 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from envprobe.facts.launch import Flaw
 from envprobe.launch.options import Option, last_value, leading_options
 from envprobe.launch.setting import Setting
 from envprobe.launch.words import known, whole_number
 from envprobe.matrix.tables.launches import commands_table
 
+_GPU_OPTIONS = ("--gres", "--gpus-per-node", "-G", "--gpus", "--gpus-per-task")
+_DIRECTIVE = r"(?m)^#SBATCH[ \t]+([^#\n]*)"
 
-def with_directives(script: str, setting: Setting) -> Setting:
-    """The setting of a script's commands, given its #SBATCH lines if it has any."""
+
+def is_batch_script(script: str) -> bool:
+    return "#SBATCH" in script and bool(re.search(_DIRECTIVE, script))
+
+
+def with_directives(script: str, path: str, setting: Setting, given: Sequence[Option] = ()) -> Setting:
+    """The setting of a script's commands, from its #SBATCH lines and the options `given` to sbatch, which win."""
+    if not (given or is_batch_script(script)):
+        return setting
+    first_command = re.search(r"(?m)^[ \t]*[^#\s]", script)
+    end = first_command.start() if first_command else len(script)
     options: list[Option] = []
-    for directive in re.findall(r"(?m)^#SBATCH[ \t]+([^#\n]*)", script):
+    for directive in re.findall(_DIRECTIVE, script[:end]):
         words = [word.strip("'\"") for word in re.sub("=['\"]", "=", directive).split()]
         options += leading_options(words, 0, valued=valued_options())[0]
+    # Those in a here-document belong to another job.
+    if (late := re.compile(_DIRECTIVE).search(script, end)) and "<<" not in script[end : late.start()]:
+        line = script.count("\n", 0, late.start()) + 1
+        cause = "sbatch reads no #SBATCH line after the script's first command. Move it up."
+        setting = setting.with_flaws(Flaw(f"{path}:{line}", cause, "alters"))
+    if last_value(given, *_GPU_OPTIONS):
+        options = [option for option in options if option.name not in _GPU_OPTIONS]
+    options += given
     if not options:
         return setting
-    job = allocated(setting, options)
+    job = _batch_job(setting, options)
     if directory := last_value(options, "-D", "--chdir"):
         job = job.moved_to(directory)
     counts = {"SLURM_GPUS_ON_NODE": job.granted_gpus, "SLURM_NNODES": job.nodes, "SLURM_JOB_NUM_NODES": job.nodes}
@@ -31,22 +51,47 @@ def valued_options() -> list[str]:
     return commands_table().wrappers["srun"].valued.split()
 
 
-def allocated(setting: Setting, options: Sequence[Option]) -> Setting:
+def in_step(setting: Setting, options: Sequence[Option]) -> Setting:
+    """What one task of an `srun` gets."""
+    step = _allocated(setting, options)
+    if step.task_gpus is None:
+        return step
+    is_unbound = last_value(options, "--gpu-bind") == "none"
+    return replace(step, granted_gpus=setting.granted_gpus if is_unbound else step.task_gpus)
+
+
+def _batch_job(setting: Setting, options: Sequence[Option]) -> Setting:
+    """The batch script itself sees all that the job has on its first node."""
+    job = _allocated(setting, options)
+    if job.task_gpus:
+        per_node = last_value(options, "--ntasks-per-node")
+        tasks = whole_number(per_node or last_value(options, "-n", "--ntasks") or "1")
+        if tasks and not per_node:
+            # Each other node has at least one of the tasks.
+            tasks = max(tasks - (job.nodes or 1) + 1, 1)
+        job = replace(job, granted_gpus=tasks and tasks * job.task_gpus)
+    if last_value(options, "--gpu-bind") == "none":
+        job = replace(job, task_gpus=None)
+    return replace(job, granted_gpus=None) if last_value(options, "--exclusive") == "" else job
+
+
+def _allocated(setting: Setting, options: Sequence[Option]) -> Setting:
     asked_nodes = last_value(options, "-N", "--nodes")
     nodes = whole_number(asked_nodes) if asked_nodes else setting.nodes
     # A step on one node of a larger job still belongs to that job.
     job_nodes = max(filter(None, (nodes, setting.nodes)), default=None)
     gres = re.search(r"(?:^|,)(?:gres/)?(gpu(?::[^,]*)?)(?:,|$)", last_value(options, "--gres") or "")
-    granted = setting.granted_gpus
+    job = replace(setting, scheduled=True, nodes=job_nodes)
     if per_node := last_value(options, "--gpus-per-node") or (gres and gres[1]):
-        granted = _count(per_node)
-    elif total := last_value(options, "-G", "--gpus"):
+        return replace(job, granted_gpus=_count(per_node), task_gpus=None)
+    if total := last_value(options, "-G", "--gpus"):
         count = _count(total)
         # Slurm may spread a total unevenly, but a launch that wants it otherwise could not work.
         granted = -(-count // nodes) if count and nodes else None if asked_nodes else count
-    elif per_task := last_value(options, "--gpus-per-task"):
-        granted = _count(per_task)
-    return replace(setting, scheduled=True, granted_gpus=granted, nodes=job_nodes)
+        return replace(job, granted_gpus=granted, task_gpus=None)
+    if per_task := last_value(options, "--gpus-per-task"):
+        return replace(job, task_gpus=_count(per_task))
+    return job
 
 
 def _count(request: str) -> int | None:

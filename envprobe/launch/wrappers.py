@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from envprobe.facts.launch import ASSIGNMENT
-from envprobe.launch.interpreter import activated, conda_prefix, project_venv
+from envprobe.launch.interpreter import activated, in_conda, project_venv
 from envprobe.launch.options import Option, last_value, leading_options
 from envprobe.launch.setting import Setting
-from envprobe.launch.slurm import allocated
+from envprobe.launch.slurm import in_step
 from envprobe.matrix.tables.launches import Wrapper, commands_table
 
 
@@ -50,9 +50,9 @@ def _after(wrapper: Wrapper, options: list[Option], setting: Setting) -> Setting
         setting = setting.moved_to(directory)
     match wrapper.kind:
         case "slurm":
-            return allocated(setting, options)
+            return in_step(setting, options)
         case "conda":
-            return activated(setting, conda_prefix(given(wrapper.environment) or "base", setting), "CONDA_PREFIX")
+            return in_conda(setting, given(wrapper.environment) or "base")
         case kind if kind == "isolated" or (kind == "project" and given(wrapper.adds_packages) is not None):
             return replace(activated(setting, None), changes_packages=True)
         case "project" if setting.local and given(wrapper.keeps_active) is None and (venv := project_venv(setting)):

@@ -16,7 +16,7 @@ MIB = 2**20
 MAX_DEPTH = 64
 MAX_YAML_NODES = 1_000_000
 # What web pages and word processors put in place of the characters that a shell or a parser needs.
-_PASTED = "[\xa0\u202f\u200b\u2018\u2019\u201c\u201d]"
+PASTED = "[\xa0\u202f\u200b\u2018\u2019\u201c\u201d]"
 
 _DEEP_KEY = rf"""(?:^|[\[{{,])[ \t]*(?:(?:[\w-]+|"(?:[^"\\]|\\.)*"|'[^']*')[ \t]*\.[ \t]*){{{MAX_DEPTH}}}"""
 
@@ -69,7 +69,7 @@ def read_text(path: str, limit: int = 16 * MIB, errors: str = "strict") -> str:
 
 def pasting_hint(text: str) -> str:
     """The tail of a message about text that could not be read: empty unless it has a curly quote or an odd space."""
-    found = re.search(f"(?m)^[^#\\n]*?({_PASTED})", text)
+    found = re.search(f"(?m)^[^#\\n]*?({PASTED})", text)
     if found is None:
         return ""
     line = text.count("\n", 0, found.start()) + 1
@@ -113,15 +113,26 @@ def parse_yaml(text: str, name: str) -> list[Any]:
     except RecursionError as error:
         raise _too_deep(name) from error
     except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
-        # PyYAML's own message quotes the line, and takes a secret that starts with * or ! for an alias or a tag.
-        mark = getattr(error, "problem_mark", None)
-        place = f"{name}:{mark.line + 1}" if mark else name
-        is_text = not isinstance(error, yaml.reader.ReaderError)
-        unreadable = "an unreadable value" if is_text else "a control character, or text that is not UTF-8"
-        problem = re.sub(r"(?<=alias) '.*|(?<=tag) '.*", "", str(getattr(error, "problem", unreadable)))
-        raise InputError(f"{place}: not valid YAML: {problem}{pasting_hint(text)}") from error
+        raise yaml_refusal(error, text, name) from error
     _within_depth(documents, name, MAX_YAML_NODES)
     return documents
+
+
+def yaml_refusal(error: Exception, text: str, name: str) -> InputError:
+    import yaml
+
+    # PyYAML's own message quotes the line, and takes a secret that starts with * or ! for an alias or a tag.
+    mark = getattr(error, "problem_mark", None)
+    place = f"{name}:{mark.line + 1}" if mark else name
+    is_text = not isinstance(error, yaml.reader.ReaderError | UnicodeError)
+    unreadable = "an unreadable value" if is_text else "a control character, or text that is not UTF-8"
+    problem = re.sub(r"(?<=alias) '.*|(?<=tag) '.*", "", str(getattr(error, "problem", unreadable)))
+    if mark:
+        # libyaml does not say which character.
+        problem = problem.replace(
+            "character that cannot", f"character {text[mark.index : mark.index + 1]!r} that cannot"
+        )
+    return InputError(f"{place}: not valid YAML: {problem}{pasting_hint(text)}")
 
 
 def _within_depth(root: Any, name: str, max_nodes: int = sys.maxsize) -> Any:

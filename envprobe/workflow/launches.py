@@ -17,9 +17,9 @@ def planned_launches(inputs: Inputs, config: Config) -> list[Launch]:
     """Those that are named outright, or else the config's."""
     launches = [launch_from_words(inputs.command, local=inputs.local)] if inputs.command else []
     if inputs.files:
-        from envprobe.launch.files import launches_in_file, named_apart
+        from envprobe.launch.files import launches_in_files
 
-        launches += named_apart([one for path in inputs.files for one in launches_in_file(path, local=inputs.local)])
+        launches += launches_in_files(list(inputs.files), local=inputs.local)
     if not launches and (inputs.keeps_planned or not inputs.running):
         launches = list(config.launches)
     if inputs.running:
@@ -29,7 +29,7 @@ def planned_launches(inputs: Inputs, config: Config) -> list[Launch]:
             raise InputError("--running looks at this machine, so it cannot go with --host")
         launches += running_launches()
     if inputs.python is not None:
-        launches = [replace(launch, interpreter=None, knows_interpreter=True) for launch in launches]
+        launches = [replace(launch, interpreter=None, environment=None, knows_interpreter=True) for launch in launches]
     return launches
 
 

@@ -4,6 +4,7 @@ import json
 import os
 
 import pytest
+from msgspec.structs import replace
 
 from envprobe.launch.files import launches_in_file
 
@@ -84,10 +85,11 @@ def test_same_errors_as_the_typed_command(errors, folder, form, ranks, status):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_however_it_was_saved(folder, form):
+    """The launch that was meant is the same. What its reader makes of each saving is in test_real_*.py."""
     found = []
     for saved in SAVED.values():
         (folder / "launch.yaml").write_bytes(saved(FORMS[form].replace("RANKS", "2")))
-        found.append(launches_in_file("launch.yaml", local=False))
+        found.append([replace(launch, flaws=()) for launch in launches_in_file("launch.yaml", local=False)])
     assert found == [found[0]] * len(SAVED)
 
 

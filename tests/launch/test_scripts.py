@@ -94,7 +94,7 @@ def test_cd_source_and_files_that_the_script_makes(launches, write):
 def test_files_beside_a_script_that_moves_to_its_own_folder(launches, write):
     write("app/c.yaml", "model: org/m")
     (launch,) = launches('cd "$(dirname "$0")"\nvllm serve --config c.yaml --ssl-keyfile k', "app/go.sh", local=True)
-    assert (launch.model, launch.paths) == ("org/m", {"c.yaml": True})
+    assert (launch.model, launch.paths) == ("org/m", {"c.yaml": True, "k": False})
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,6 @@ def test_runbook(launches):
         ("It's a note.", "serve.sh: no launch found"),
         ("name: ci\non: push", "serve.sh: no launch found"),
         ("echo\nvllm serve 'm", "serve.sh:2: ' is never closed"),
-        ("vllm serve m \\ \n -tp 2", "serve.sh:1: a space after a"),
         ("kind: Pod\nmetadata: {{ .Values }}", "a template"),
         ("#!/bin/sh\nA=xx\n" + "A=$A$A\n" * 40, "beyond the limit"),
         ("#!/bin/sh\nf() { f; f; f; f; f; f; }; f", "beyond the limit"),

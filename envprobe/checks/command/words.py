@@ -12,13 +12,29 @@ from envprobe.support.text import counted
 
 
 def stray_words(context: Context) -> Result | None:
-    parsed = exactly_parsed(context)
+    try:
+        parsed = exactly_parsed(context)
+    except Unknown:
+        if repeated := _repeated_subcommand(context):
+            return repeated
+        raise
     strays = _strays(context, parsed)
     if not strays:
         return None
     detail = f"{subject(context)} does not expect {', '.join(repr(word.text) for word in strays[:6])}."
     advice = "Remove the word, or give it with the flag that it belongs to"
     return Result(detail, changes=lambda: joined((_without(context, parsed, word) for word in strays), advice))
+
+
+def _repeated_subcommand(context: Context) -> Result | None:
+    """No release takes `serve serve MODEL`, so this holds where the image's tag names none."""
+    launch = context.launch
+    first, second = (*launch.arguments, "", "")[:2]
+    has_model = "--model" in launch.arguments or (second[:1].isalnum() or second.startswith("/"))
+    if not (launch.container and first == launch.entry and has_model):
+        return None
+    change = Change(f"Remove {first!r}, which the image's entry point already has")
+    return Result(f"The command comes to `{first} {first} …`.", changes=lambda: [change])
 
 
 def _strays(context: Context, parsed: Parsed) -> list[Word]:

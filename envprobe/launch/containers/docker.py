@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from envprobe.facts.errors import InputError
 from envprobe.facts.host import Absent
-from envprobe.facts.launch import Container
+from envprobe.facts.launch import Container, Flaw
 from envprobe.launch.containers import resources
 from envprobe.launch.containers.images import image_named
-from envprobe.launch.env_files import variables_in
+from envprobe.launch.env_files import EnvFile, docker_variables
 from envprobe.launch.options import Option, last_value, leading_options
 from envprobe.launch.setting import Setting
 from envprobe.launch.words import EDGE, known, reference
@@ -42,7 +42,7 @@ def container_run(words: Sequence[str], at: int, outer: Setting) -> Run | None:
     if image_at >= len(words):
         raise InputError(f"{outer.origin}: {program} run needs an image, such as vllm/vllm-openai:v0.11.0")
     image = image_named(words[image_at], words[image_at + 1 :])
-    env_files = [variables_in(name, outer, strips_quotes=False) for name in _values(options, "--env-file")]
+    env_files = [docker_variables(name, outer) for name in _values(options, "--env-file")]
     env = _variables(env_files, options, outer)
     has_own_network = last_value(options, "--network", "--net") != "host"
     setting = Setting(
@@ -58,7 +58,13 @@ def container_run(words: Sequence[str], at: int, outer: Setting) -> Run | None:
         scheduled=outer.scheduled,
         granted_gpus=outer.granted_gpus,
         nodes=outer.nodes,
+        # The container is the daemon's child, and has none of a unit's restrictions.
+        flaws=tuple(flaw for flaw in outer.flaws if flaw.effect != "hides-gpus"),
     )
+    setting = setting.with_flaws(*(flaw for file in env_files if file for flaw in file.flaws if program != "podman"))
+    if program != "podman" and any(map(_is_unquoted_list, _values(options, "--gpus"))):
+        cause = """Docker splits --gpus at commas, and refuses the parts. Write a list as --gpus '"device=0,1"'."""
+        setting = setting.with_flaws(Flaw(outer.origin, cause))
     head = list(words[: image_at + 1])
     chosen = next((option for option in reversed(options) if option.name == "--entrypoint"), None)
     if chosen is None:
@@ -82,16 +88,19 @@ def _options(words: Sequence[str], at: int, switches: list[str]) -> tuple[list[O
         at += 1
 
 
+def _is_unquoted_list(request: str) -> bool:
+    """The value is one line of CSV, in which a field without = is a count, and a count cannot go with devices."""
+    return bool(re.match(r"""'?device=[^,=]*,[^,=]+(,|$)""", request))
+
+
 def _values(options: list[Option], *names: str) -> list[str]:
     return [option.value for option in options if option.name in names]
 
 
-def _variables(
-    env_files: list[dict[str, str] | None], options: list[Option], outer: Setting
-) -> dict[str, str | Absent]:
+def _variables(env_files: list[EnvFile | None], options: list[Option], outer: Setting) -> dict[str, str | Absent]:
     env: dict[str, str | Absent] = {}
-    for variables in filter(None, env_files):
-        env.update(variables)
+    for file in filter(None, env_files):
+        env.update(file.variables)
     for name, equals, value in (option.partition("=") for option in _values(options, "-e", "--env")):
         if known(name):
             env[name] = value if equals else outer.variable(name) or reference(name)

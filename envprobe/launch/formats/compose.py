@@ -2,70 +2,57 @@
 
 import os
 import re
-import shlex
 from collections.abc import Iterator
 
-from envprobe.facts.errors import InputError
+from msgspec.structs import replace
+
 from envprobe.facts.host import Absent
-from envprobe.facts.launch import Container
+from envprobe.facts.launch import Container, Flaw
 from envprobe.launch.containers import resources
 from envprobe.launch.containers.images import image_named
-from envprobe.launch.env_files import variables_in
-from envprobe.launch.following import Found, follow, shown_variables
-from envprobe.launch.formats.documents import Part
+from envprobe.launch.env_files import EnvFile, compose_variables
+from envprobe.launch.following import Found, follow_container, not_understood
+from envprobe.launch.formats.compose_project import Project, files_of_project
+from envprobe.launch.formats.compose_text import interpolated, interpolation_flaws, split_command
+from envprobe.launch.formats.documents import Documents, Part
 from envprobe.launch.setting import Setting
-from envprobe.launch.words import NAME, known, reference, substituted
-
-_INTERPOLATION = rf"\$\$|\$({NAME})|\$\{{({NAME})(?:(:?[-+?])((?:[^{{}}]|\{{[^{{}}]*\}})*))?\}}"
+from envprobe.launch.words import NAME, known
 
 
-def found_in_compose(document: Part, path: str, local: bool) -> Iterator[Found]:
-    project = Setting(local, directory=os.path.dirname(path))
-    for name, value in (variables_in(".env", project) or {}).items():
-        if project.variable(name) is None:
-            project = project.with_variables({name: _interpolated(value, project)})
-    services = document["services"].members
+def found_in_compose(documents: Documents, path: str, local: bool) -> Iterator[Found]:
+    folder = os.path.dirname(path)
+    setting = Setting(local, directory=folder)
+    if defaults := _env_file(".env", setting):
+        unset = {name: value for name, value in defaults.variables.items() if setting.variable(name) is None}
+        setting = setting.with_variables(unset).with_flaws(*defaults.flaws)
+    project = Project(path, documents)
+    services = project.services(files_of_project(path, setting.variable("COMPOSE_FILE")), folder)
     for name, service in services.items():
-        base = services.get(service["extends"].text or service["extends"]["service"].text, Part())
-        members = service.members if service["extends"]["file"] else {**base.members, **service.members}
-        origin = f"{path}:{(service['command'] or service['entrypoint'] or service).line}"
-        yield from _Service(members, project).found(name, origin)
+        yield from _Service(service, setting.with_flaws(*project.flaws)).found(name)
 
 
-def _interpolated(text: str, project: Setting) -> str:
-    """Not the shell's expansion: here `$(…)`, backslashes and quotes are plain text."""
+def _env_file(name: str, project: Setting) -> EnvFile | None:
+    def filled_in(value: str, earlier: dict[str, str]) -> str:
+        named = (name for name in re.findall(NAME, value) if name in earlier and project.variable(name) is None)
+        return interpolated(value, project.with_variables({name: earlier[name] for name in named}))
 
-    def expanded(match: re.Match[str]) -> str:
-        name = match[1] or match[2]
-        operator = match[3] or ""
-        if name is None:
-            return "$"
-        value = project.env[name] or "" if name in project.env else project.variable(name)
-        is_set = bool(value) or (value is not None and not operator.startswith(":"))
-        if operator.endswith("+" if is_set else "-"):
-            return _interpolated(match[4], project)
-        if operator.endswith("+"):
-            return ""
-        return reference(name) if value is None else substituted(name, value)
-
-    return re.sub(_INTERPOLATION, expanded, text)
+    return compose_variables(name, project, filled_in)
 
 
 class _Service:
-    def __init__(self, members: dict[str, Part], project: Setting) -> None:
-        self.members, self.project = members, project
+    def __init__(self, service: Part, project: Setting) -> None:
+        self.service, self.project = service, project
+        self.flaws = list(project.flaws)
 
     def __getitem__(self, key: str) -> Part:
-        return self.members.get(key, Part())
+        return self.service[key]
 
-    def found(self, name: str, origin: str) -> list[Found]:
-        command = self._words(self["command"], origin)
+    def found(self, name: str) -> list[Found]:
+        command, dropped = self._words(self["command"])
         image = image_named(self._text(self["image"]) or name, command)
-        entrypoint = self._words(self["entrypoint"], origin) if self["entrypoint"] else image.entrypoint
+        entrypoint = self._words(self["entrypoint"])[0] if self["entrypoint"] else image.entrypoint
         env_files = [
-            variables_in(self._text(file) or self._text(file["path"]), self.project)
-            for file in self["env_file"].items or [self["env_file"]]
-            if file
+            _env_file(self._text(file) or self._text(file["path"]), self.project) for file in self["env_file"].items
         ]
         env = self._variables(env_files)
         ports = [
@@ -74,39 +61,57 @@ class _Service:
         ]
         setting = Setting(
             self.project.local,
-            origin,
+            (self["command"] or self["entrypoint"] or self.service).origin,
             name,
             env,
             inherits_env=False,
-            knows_env=None not in env_files,
+            knows_env=None not in env_files and not self["extends"],
             directory=known(self._text(self["working_dir"])) or image.directory,
             # An image that the file builds is whatever its Dockerfile makes it, whatever it is then called.
             container=self._container(image.name, {} if self["build"] else image.packages, env),
             published_ports=None if self._text(self["network_mode"]) == "host" else resources.published(ports),
-        )
-        return follow([*shown_variables(setting), *entrypoint, *command], setting)
+        ).with_flaws(*self.flaws)
+        if self["include"] or (self["extends"] and not (self["image"] or command)):
+            return [not_understood(setting, "the file that it includes or extends is not here")]
+        found = follow_container([*entrypoint, *command], setting)
+        if not dropped or any(one.entry_point for one in found):
+            return found
+        meant = follow_container(["sh", "-c", self._text(self["command"])], replace(setting, flaws=()))
+        return [
+            one.with_flaws(*self.flaws, self._cut(self["command"], dropped)) for one in meant if one.entry_point
+        ] or found
 
     def _text(self, part: Part) -> str:
-        return _interpolated(part.text, self.project)
+        self.flaws += interpolation_flaws(part.text, part.origin)
+        return interpolated(part.text, self.project)
 
     def _texts(self, part: Part) -> list[str]:
         return [self._text(item) for item in part.items]
 
-    def _words(self, part: Part, origin: str) -> list[str]:
-        try:
-            return self._texts(part) or shlex.split(self._text(part).replace("\\\n", " "))
-        except ValueError as error:
-            raise InputError(f"{origin}: the command cannot be split into words: {str(error).lower()}") from error
+    def _words(self, part: Part) -> tuple[list[str], str]:
+        """Its words, and the text that Compose drops after them."""
+        cause = "Compose refuses a number or a boolean in a command's list. Put it in quotes."
+        self.flaws += [Flaw(item.origin, cause) for item in part.items if item.is_number_or_boolean]
+        words, dropped, flaws = split_command(self._text(part), part.origin)
+        self.flaws += flaws
+        if re.search(r"\s--?[A-Za-z]", dropped):
+            self.flaws.append(replace(self._cut(part, dropped), effect="alters"))
+        return self._texts(part) or words, dropped
 
-    def _variables(self, env_files: list[dict[str, str] | None]) -> dict[str, str | Absent]:
+    def _cut(self, part: Part, dropped: str) -> Flaw:
+        cause = f"Compose runs no shell, and drops all from the {dropped[0]} on. Put it in quotes, or use sh -c."
+        return Flaw(part.origin, cause)
+
+    def _variables(self, env_files: list[EnvFile | None]) -> dict[str, str | Absent]:
         env: dict[str, str | Absent] = {}
-        for variables in filter(None, env_files):
-            env.update({name: _interpolated(value, self.project) for name, value in variables.items()})
-        listed = [entry.partition("=") for entry in self._texts(self["environment"])]
-        mapped = [(name, "=" if part else "", self._text(part)) for name, part in self["environment"].members.items()]
-        for name, equals, value in listed + mapped:
+        for file in filter(None, env_files):
+            env.update(file.variables)
+            self.flaws += file.flaws
+        for name, part in self["environment"].members.items():
             if re.fullmatch(NAME, name):
-                env[name] = value if equals else _interpolated(f"${name}", self.project)
+                is_boolean = part.is_number_or_boolean and part.text.isalpha()
+                value = part.text.lower() if is_boolean else self._text(part)
+                env[name] = value if part else interpolated(f"${name}", self.project)
         return env
 
     def _container(self, image: str, packages: dict[str, str], env: dict[str, str | Absent]) -> Container:
@@ -116,7 +121,7 @@ class _Service:
             else (self._text(volume["source"]), self._text(volume["target"]))
             for volume in self["volumes"].items
         ]
-        volumes += [("", self._text(tmpfs).partition(":")[0]) for tmpfs in self["tmpfs"].items or [self["tmpfs"]]]
+        volumes += [("", self._text(tmpfs).partition(":")[0]) for tmpfs in self["tmpfs"].items]
         memory = self["deploy"]["resources"]["limits"]["memory"] or self["mem_limit"]
         memlock = self["ulimits"]["memlock"]
         return resources.with_shm(
@@ -137,13 +142,17 @@ class _Service:
         if self["gpus"].text:
             return resources.gpus_requested(self._text(self["gpus"]))
         devices = self._texts(self["devices"])
-        for request in self["gpus"].items + self["deploy"]["resources"]["reservations"]["devices"].items:
+        granted: list[resources.Gpus] = []
+        for request in (*self["gpus"].items, *self["deploy"]["resources"]["reservations"]["devices"].items):
             ids = ",".join(self._texts(request["device_ids"]))
             if self._text(request["driver"]) == "cdi":
                 devices += ids.split(",")
             else:
                 count = self._text(request["count"]) or "all"
-                return resources.gpus_listed(ids.split(",")) if ids else resources.gpus_requested(count)
+                granted.append(resources.gpus_listed(ids.split(",")) if ids else resources.gpus_requested(count))
+        if granted:
+            # An override file adds its request to the one before. What the two come to is the daemon's affair.
+            return granted[0] if len(set(granted)) == 1 else None
         # Either may bring GPUs that this file does not show.
         devices += [key for key in ("privileged", "extends") if self[key]]
         return resources.gpus_without_request(devices, self._text(self["runtime"]), env, self.project.local)

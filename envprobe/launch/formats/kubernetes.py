@@ -6,18 +6,21 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from envprobe.facts.host import Absent
-from envprobe.facts.launch import Container
+from envprobe.facts.launch import Container, Flaw
 from envprobe.launch.containers.images import Image, image_named
 from envprobe.launch.containers.resources import DEFAULT_SHM_BYTES, kubernetes_bytes
-from envprobe.launch.following import Found, follow, shown_variables
-from envprobe.launch.formats.documents import Part
+from envprobe.launch.following import Found, follow_container
+from envprobe.launch.formats.documents import NOTHING, Part
 from envprobe.launch.setting import Setting
 from envprobe.launch.words import NAME, reference, substituted, whole_number
+from envprobe.matrix.tables.launches import commands_table
 
 
 class _Pod(NamedTuple):
     spec: Part
     name: str
+    # The variables that Kubernetes sets for the Services beside it.
+    links: dict[str, str]
     # The size of its LeaderWorkerSet group.
     nodes: int | None = None
 
@@ -25,10 +28,25 @@ class _Pod(NamedTuple):
 def found_in_manifests(documents: list[Part], path: str) -> Iterator[Found]:
     objects = [one for document in documents for one in document["items"].items or [document]]
     config_maps = {one["metadata"]["name"].text: one["data"] for one in objects if one["kind"].text == "ConfigMap"}
+    links: dict[str, dict[str, str]] = {}
+    for service in (one for one in objects if one["kind"].text == "Service"):
+        links.setdefault(service["metadata"]["namespace"].text, {}).update(_service_link(service))
     for one in objects:
-        for pod in _pods(_Pod(one["spec"], one["metadata"]["name"].text)):
+        # Knative, whose own kind is called Service too, turns the links off.
+        is_linked = not one["kind"].text.endswith("Service")
+        beside = links.get(one["metadata"]["namespace"].text, {}) if is_linked else {}
+        for pod in _pods(_Pod(one["spec"], one["metadata"]["name"].text, beside)):
             for container in pod.spec["containers"].items:
                 yield from _found(container, pod, config_maps, path)
+
+
+def _service_link(service: Part) -> dict[str, str]:
+    spec = service["spec"]
+    name = service["metadata"]["name"].text.upper().replace("-", "_") + "_PORT"
+    has_address = spec["clusterIP"].text != "None" and spec["type"].text != "ExternalName"
+    if not (has_address and spec["ports"].items and name in commands_table().variables.service_links):
+        return {}
+    return {name: f"tcp://{spec['clusterIP'].text or 'CLUSTER-IP'}:{spec['ports'].items[0]['port'].text}"}
 
 
 def _pods(within: _Pod) -> Iterator[_Pod]:
@@ -49,7 +67,7 @@ def _found(container: Part, pod: _Pod, config_maps: dict[str, Part], path: str) 
     image = image_named(container["image"].text, arguments)
     volumes = {volume["name"].text: volume for volume in pod.spec["volumes"].items}
     mounted = {
-        os.path.normpath(mount["mountPath"].text): (volumes.get(mount["name"].text, Part()), mount["subPath"].text)
+        os.path.normpath(mount["mountPath"].text): (volumes.get(mount["name"].text, NOTHING), mount["subPath"].text)
         for mount in container["volumeMounts"].items
     }
     maps_named = [source["configMapRef"]["name"].text for source in container["envFrom"].items]
@@ -66,8 +84,18 @@ def _found(container: Part, pod: _Pod, config_maps: dict[str, Part], path: str) 
         scheduled=True,
         nodes=pod.nodes,
         made_files=_mounted_config_maps(mounted, config_maps),
+        flaws=tuple(_unquoted(container)),
     )
-    return follow([*shown_variables(setting), *(command or image.entrypoint), *arguments], setting)
+    return follow_container([*(command or image.entrypoint), *arguments], setting)
+
+
+def _unquoted(container: Part) -> Iterator[Flaw]:
+    values = [variable["value"] for variable in container["env"].items]
+    for part in (*container["command"].items, *container["args"].items, *values):
+        if part.is_number_or_boolean:
+            yield Flaw(
+                part.origin, "Kubernetes refuses a number or a boolean where it wants a string. Put it in quotes."
+            )
 
 
 def _container(image: Image, container: Part, pod: _Pod, mounted: dict[str, tuple[Part, str]]) -> Container:
@@ -79,7 +107,7 @@ def _container(image: Image, container: Part, pod: _Pod, mounted: dict[str, tupl
     limits, requests = container["resources"]["limits"], container["resources"]["requests"]
     ram_limit = kubernetes_bytes(limits["memory"].text)
     shares_host_shm = mounts.get("/dev/shm") == "/dev/shm" or (
-        pod.spec["hostIPC"].value is True and "/dev/shm" not in mounted
+        pod.spec["hostIPC"].text.lower() in ("true", "yes", "on") and "/dev/shm" not in mounted
     )
     shm: int | None = None if shares_host_shm else DEFAULT_SHM_BYTES
     if "/dev/shm" in mounted:
@@ -94,12 +122,18 @@ def _container(image: Image, container: Part, pod: _Pod, mounted: dict[str, tupl
 
 def _variables(container: Part, pod: _Pod, config_maps: dict[str, Part]) -> dict[str, str | Absent]:
     env: dict[str, str | Absent] = {"LWS_GROUP_SIZE": str(pod.nodes)} if pod.nodes else {}
+    if pod.spec["enableServiceLinks"].text.lower() not in ("false", "no", "off"):
+        env.update(pod.links)
     for source in container["envFrom"].items:
-        data = config_maps.get(source["configMapRef"]["name"].text, Part())
+        data = config_maps.get(source["configMapRef"]["name"].text, NOTHING)
         env.update({source["prefix"].text + name: value.text for name, value in data.members.items()})
     for variable in container["env"].items:
         name = variable["name"].text
-        env[name] = reference(name) if variable["valueFrom"] else _expanded(variable["value"].text, env)
+        key = variable["valueFrom"]["configMapKeyRef"]
+        if mapped := config_maps.get(key["name"].text, NOTHING)[key["key"].text]:
+            env[name] = mapped.text
+        else:
+            env[name] = reference(name) if variable["valueFrom"] else _expanded(variable["value"].text, env)
     return env
 
 
@@ -119,7 +153,7 @@ def _mounted_config_maps(mounted: dict[str, tuple[Part, str]], config_maps: dict
     files: dict[str, str | None] = {}
     for inside, (volume, below) in mounted.items():
         renamed = {item["key"].text: item["path"].text for item in volume["configMap"]["items"].items}
-        for key, contents in config_maps.get(volume["configMap"]["name"].text, Part()).members.items():
+        for key, contents in config_maps.get(volume["configMap"]["name"].text, NOTHING).members.items():
             name = renamed.get(key, key)
             if below in ("", name):
                 files[inside if below else os.path.join(inside, name)] = contents.text

@@ -5,11 +5,12 @@ import re
 
 from msgspec.structs import replace
 
-from envprobe.launch.interpreter import activated, conda_prefix
+from envprobe.launch.interpreter import activated, in_conda
 from envprobe.launch.shell.expansion import arguments_of, value_of
 from envprobe.launch.shell.tokens import tokenize
 from envprobe.launch.shell.variables import Shell, Value
 from envprobe.launch.words import NAME, is_known, reference, whole_number
+from envprobe.matrix.tables.launches import commands_table
 
 ASSIGNS = re.compile(rf"({NAME})(\[[^\]]*\])?(\+?)=(.*)", re.DOTALL)
 DECLARES = ("export", "declare", "typeset", "local", "readonly")
@@ -55,6 +56,15 @@ def declare(sources: list[str], shell: Shell) -> None:
                     shell.assign(name, shell.values[name])
 
 
+def read_into_array(words: list[str], text: str, shell: Shell) -> bool:
+    """Whether this was `read -a NAME` of known text, which is how scripts split a string into arguments."""
+    is_plain = is_known(text) and "IFS" not in shell.values and "\\" not in text
+    if not (is_plain and (array := re.fullmatch(rf"read (?:-r )?-r?a ({NAME})", " ".join(words)))):
+        return False
+    shell.assign(array[1], re.findall(r"[^ \t]+", text.partition("\n")[0]))
+    return True
+
+
 def run_builtin(words: list[str], shell: Shell) -> bool:
     """Whether this was one."""
     operands = [word for word in words[1:] if not word.startswith("-")]
@@ -75,7 +85,9 @@ def run_builtin(words: list[str], shell: Shell) -> bool:
             shell.exports_all = option.startswith("-")
         case ["shift", *_] if shell.arguments:
             shell.arguments = shell.arguments[whole_number("".join(operands)) or 1 :]
-        case ["exit" | "return", *_]:
+        case ["exit", *_]:
+            shell.exit()
+        case ["return", *_]:
             shell.has_left = True
         case _:
             return _change_environment(words, operands, shell)
@@ -86,14 +98,19 @@ def _change_environment(words: list[str], operands: list[str], shell: Shell) -> 
     setting = shell.setting
     match words:
         case ["source" | ".", script] if script.endswith("/bin/activate"):
-            shell.setting = activated(setting, os.path.dirname(os.path.dirname(script)) if is_known(script) else None)
+            shell.setting = activated(setting, script.removesuffix("/bin/activate"))
         case ["source" | ".", script, name] if os.path.basename(script) == "activate":
-            shell.setting = activated(setting, conda_prefix(name, setting), "CONDA_PREFIX")
+            shell.setting = in_conda(setting, name)
         case ["conda" | "mamba" | "micromamba", "activate", *_]:
             name = operands[1] if len(operands) > 1 else "base"
-            shell.setting = activated(setting, conda_prefix(name, setting), "CONDA_PREFIX")
-        case ["module" | "spack", "load" | "add", *_] | ["ml" | "workon", _, *_] | ["pyenv", "activate" | "shell", *_]:
-            shell.setting = activated(setting, None)
+            shell.setting = in_conda(setting, name)
+        case ["module" | "spack", "load" | "add", *_] | ["ml", _, *_]:
+            pythons = (
+                name for name in operands if any(part in name.lower() for part in commands_table().python_modules)
+            )
+            shell.setting = activated(replace(setting, environment=next(pythons, setting.environment)), None)
+        case ["workon", name, *_] | ["pyenv", "activate" | "shell", name, *_]:
+            shell.setting = activated(replace(setting, environment=name), None)
         case _:
             return False
     return True

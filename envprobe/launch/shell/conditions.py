@@ -16,13 +16,40 @@ _NUMERIC = {
 
 
 def holds(words: list[str]) -> bool | None:
-    """The outcome of `test` with these arguments, or None if it depends on something unknown."""
-    if not all(map(is_known, words)):
-        return None
+    """The outcome of `test` or `[[` with these arguments, or None if it depends on something unknown."""
+    # The loosest first. One part decides an "or" if it holds, and an "and" if it does not.
+    for joiners, deciding in ((("||", "-o"), True), (("&&", "-a"), False)):
+        if len(parts := _parts(words, joiners)) > 1:
+            outcomes = [holds(part) for part in parts]
+            return deciding if deciding in outcomes else None if None in outcomes else not deciding
     match words:
         case ["!", *rest] if rest:
             outcome = holds(rest)
             return None if outcome is None else not outcome
+        case ["(", *inside, ")"]:
+            return holds(inside)
+    return _compared(words)
+
+
+def _parts(words: list[str], joiners: tuple[str, str]) -> list[list[str]]:
+    parts: list[list[str]] = [[]]
+    depth = 0
+    for word in words:
+        depth += (word == "(") - (word == ")")
+        # After nothing or an operator, -a and -o are operands or tests of their own.
+        if word in joiners and depth == 0 and parts[-1] and parts[-1][-1] not in ("!", "=", "==", "!="):
+            parts.append([])
+        else:
+            parts[-1].append(word)
+    return parts
+
+
+def _compared(words: list[str]) -> bool | None:
+    if not all(map(is_known, words)):
+        return None
+    match words:
+        case [text]:
+            return bool(text)
         case ["-z" | "-n" as test, *text] if len(text) < 2:
             return any(text) == (test == "-n")
         case [left, "=" | "==" | "!=" as test, right] if not re.search(r"[*?\[]", right):

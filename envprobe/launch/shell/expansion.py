@@ -1,10 +1,11 @@
 """A word of shell source to the arguments that it comes to."""
 
+import os
 import re
 from collections.abc import Iterator
 
 from envprobe.launch.shell.arithmetic import calculate
-from envprobe.launch.shell.tokens import PLACEHOLDER, ShellError, closing
+from envprobe.launch.shell.tokens import PLACEHOLDER, ShellError, closing, tokenize
 from envprobe.launch.shell.variables import Shell, Value
 from envprobe.launch.words import EDGE, NAME, is_known, reference, unknown, unknown_words
 from envprobe.support.secrets import is_secret_name
@@ -176,4 +177,27 @@ def _substitution(source: str, shell: Shell) -> Value | None:
     if source.startswith("$(("):
         number = calculate(interpolated(source[3:-2], shell), shell)
         return None if number is None else str(number)
-    return shell.value("PWD") if source in ("$(pwd)", "`pwd`") else None
+    command = source[2:-1] if source.startswith("$(") else source[1:-1]
+    if (
+        source.startswith("${")
+        or not re.match(r"\s*(pwd|dirname|cd|realpath|readlink)\b", command)
+        or len(command) > 300
+    ):
+        return None
+    command = re.sub(r"[12&]?> ?(/dev/null|&1)", "", command)
+    words = [value_of(token.text, shell) for token in tokenize(command) if token.text not in ("--", "-P")]
+    return _path_printed(words, shell) if all(map(is_known, words)) else None
+
+
+def _path_printed(words: list[str], shell: Shell) -> Value | None:
+    """The commands with which a script works out its own folder."""
+    match words:
+        case ["pwd"]:
+            return shell.value("PWD")
+        case ["dirname", path]:
+            return os.path.dirname(path.rstrip("/") or path) or "."
+        case ["cd", path, "&&" | ";", "pwd"] if os.path.isabs(path):
+            return os.path.normpath(path)
+        case ["realpath", path] | ["readlink", "-f", path] if os.path.isabs(path):
+            return os.path.normpath(path) if shell.setting.container else os.path.realpath(path)
+    return None

@@ -8,16 +8,17 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from envprobe.facts.errors import InputError
-from envprobe.launch.named_files import text_of
 from envprobe.launch.setting import Setting
-from envprobe.launch.shell.builtins import ASSIGNS, DECLARES, assign, declare, run_builtin
+from envprobe.launch.shell.builtins import ASSIGNS, DECLARES, assign, declare, read_into_array, run_builtin
 from envprobe.launch.shell.conditions import holds, matches
 from envprobe.launch.shell.effects import after_installing, after_writing
 from envprobe.launch.shell.expansion import MAX_VALUE_LENGTH, arguments_of, interpolated, value_of
+from envprobe.launch.shell.saved import Script, script_named
 from envprobe.launch.shell.syntax import Case, Chain, For, Function, Group, If, Node, Simple, While, parse
 from envprobe.launch.shell.tokens import ShellError, tokenize
 from envprobe.launch.shell.variables import Shell
 from envprobe.launch.words import EDGE, NAME, is_known, reference, unknown_words
+from envprobe.support.reading import pasting_hint
 
 MAX_STEPS = 50_000
 MAX_VARIABLES = 2_000
@@ -27,41 +28,50 @@ MAX_CALL_DEPTH = 8
 class Command(NamedTuple):
     words: list[str]
     setting: Setting
-    # What a here-document feeds it.
+    # What a here-document feeds it, and whether its output goes to a file.
     document: str | None
+    is_redirected: bool
 
 
-class Place(NamedTuple):
-    """Where a text starts. Without a line, all that is in it goes by the name alone."""
+class Reading(NamedTuple):
+    """How a script is walked."""
 
-    name: str
-    line: int | None = None
+    steps: Iterator[int]
+    # Gains each file that the script sources.
+    sourced: list[Script]
+    # Whether to take the branches too that the script's own default values would pass by.
+    every_branch: bool = False
+    # Whether carriage returns and byte-order marks stay in, as they do for bash.
+    as_saved: bool = False
 
-    def at(self, line: int) -> str:
-        return self.name if self.line is None else f"{self.name}:{self.line + line - 1}"
 
-
-def commands_in(text: str, shell: Shell, place: Place, steps: Iterator[int], every_branch: bool) -> list[Command]:
-    """With `every_branch`, also those that the script's own default values would pass by."""
-    walk = _Walk(place, steps, every_branch)
+def commands_in(script: Script, shell: Shell, reading: Reading) -> list[Command]:
+    walk = _Walk(script, reading)
     try:
-        walk.block(parse(text.replace(f"\\{EDGE}", EDGE)), shell)
+        walk.block(_parsed(script, reading), shell)
         # A library of functions, or a script that calls the one that its first argument names.
         for name in list(walk.functions):
             if name not in walk.called:
                 walk.call(name, None, shell.copy())
     except ShellError as error:
-        raise InputError(f"{place.at(max(error.line, walk.line))}: {error}") from error
+        raise InputError(f"{script.at(max(error.line, walk.line))}: {error}{pasting_hint(script.text)}") from error
     except RecursionError as error:
-        raise InputError(f"{place.name}: nested too deeply to be followed") from error
+        raise InputError(f"{script.name}: nested too deeply to be followed") from error
     return walk.commands
 
 
+def _parsed(script: Script, reading: Reading) -> list[Node]:
+    text = script.saved if reading.as_saved and script.saved else script.text
+    # At the end of a file, bash drops a backslash.
+    return parse(text.replace(f"\\{EDGE}", EDGE) + ("\n" if script.line else ""))
+
+
 class _Walk:
-    def __init__(self, place: Place, steps: Iterator[int], every_branch: bool) -> None:
-        self.place, self.steps, self.every_branch = place, steps, every_branch
+    def __init__(self, place: Script, reading: Reading) -> None:
+        self.place, self.reading = place, reading
+        self.steps, self.every_branch = reading.steps, reading.every_branch
         self.commands: list[Command] = []
-        self.functions: dict[str, tuple[Node, Place]] = {}
+        self.functions: dict[str, tuple[Node, Script]] = {}
         self.called: set[str] = set()
         self.depth = self.line = self.breaks = 0
 
@@ -81,8 +91,9 @@ class _Walk:
         self._nested([body], shell, place)
         shell.drop_locals()
         shell.arguments, shell.has_left, shell.shadowed = before
+        shell.has_left = shell.has_left or shell.has_exited
 
-    def _nested(self, nodes: list[Node], shell: Shell, place: Place) -> None:
+    def _nested(self, nodes: list[Node], shell: Shell, place: Script) -> None:
         if self.depth < MAX_CALL_DEPTH:
             outer = self.place
             self.place = place
@@ -130,14 +141,12 @@ class _Walk:
         for is_taken, body in branches:
             if is_taken is False and not self.every_branch:
                 continue
-            outcomes.append(shell.copy())
-            outcomes[-1].has_left = False
+            outcomes.append(shell.branch())
             self.block(body, outcomes[-1])
             if is_taken and not self.every_branch:
                 break
         else:
-            outcomes.append(shell.copy())
-            outcomes[-1].has_left = False
+            outcomes.append(shell.branch())
         shell.become_any_of(outcomes)
 
     def _chain(self, links: list[tuple[str, Node]], shell: Shell) -> bool | None:
@@ -165,8 +174,9 @@ class _Walk:
         elif sources[0] == "let" or sources[0].startswith("(("):
             for name in re.findall(rf"({NAME}) ?(?:[-+*/]?=(?!=)|\+\+|--)", " ".join(sources)[:1000]):
                 shell.assign(name, reference(name))
-        elif sources[0].startswith("[[ "):
-            return holds([value_of(token.text, shell) for token in tokenize(sources[0][2:-2])])
+        elif re.match(r"\[\[\s", sources[0]):
+            tokens = tokenize(sources[0][2:-2])
+            return holds([value_of(token.text, shell) for token in tokens if token.text != "\n"])
         elif words := _expanded(sources[count:], shell):
             prefixes = [
                 f"{name}={value_of(value, shell)}" for name, value in (s.split("=", 1) for s in sources[:count])
@@ -191,17 +201,22 @@ class _Walk:
             self.call(program, words[1:], inside)
         elif program in ("break", "continue"):
             self.breaks += 1
+        elif (
+            command.here_string and not prefixes and read_into_array(words, value_of(command.here_string, shell), shell)
+        ):
+            return True
         elif run_builtin(words, shell):
             # An unknown folder is most often the script's own, as in `cd "$(dirname "$0")"`.
             if program == "cd" and not is_known(words[-1]) and self.place.line:
                 shell.setting = replace(shell.setting, directory=os.path.dirname(self.place.name) or None)
         elif program == "eval":
-            self._nested(parse(" ".join([*prefixes, *words[1:]])), shell, Place(origin))
+            self._nested(parse(" ".join([*prefixes, *words[1:]])), shell, Script("", origin))
         elif program in ("source", ".") and words[1:]:
             self._source(words[1], shell)
         else:
             document = _document(command, shell)
-            self.commands.append(Command([*prefixes, *words], replace(shell.setting, origin=origin), document))
+            setting = replace(shell.setting, origin=origin)
+            self.commands.append(Command([*prefixes, *words], setting, document, bool(command.output)))
             output = command.output and value_of(command.output, shell)
             shell.setting = after_installing(words, after_writing(words, output, document, shell.setting))
         return None
@@ -210,13 +225,16 @@ class _Walk:
         # A profile sets up the login shell, which is where envprobe's own variables come from.
         if re.search(r"(bashrc|profile|/conda\.sh|/mamba\.sh|/modules\.sh)$", name):
             return
-        text = text_of(name, shell.setting)
-        if text is None:
+        script = script_named(name, shell.setting)
+        if script is None:
             shell.setting = replace(shell.setting, path_is_certain=False, knows_env=False)
         else:
-            has_left = shell.has_left
-            self._nested(parse(text), shell, Place(shell.setting.resolved(name), 1))
-            shell.has_left = has_left
+            self.reading.sourced.append(script)
+            before = shell.has_left, shell.script
+            # Here $0 and $BASH_SOURCE differ, and it is the second that a sourced file asks for.
+            shell.script = script.path
+            self._nested(_parsed(script, self.reading), shell, script)
+            shell.has_left, shell.script = before
 
 
 def _expanded(sources: list[str], shell: Shell) -> list[str]:

@@ -11,6 +11,8 @@ class Simple(Struct):
     line: int
     words: list[str] = field(default_factory=list)
     document: Token | None = None
+    # The word after <<<.
+    here_string: str | None = None
     # The file that its output is sent to.
     output: str | None = None
 
@@ -175,6 +177,8 @@ class _Parser:
             target = self._tokens.pop()
             if redirection.text in ("<<", "<<-"):
                 command.document = target
+            elif redirection.text == "<<<":
+                command.here_string = target.text
             elif redirection.text in (">", ">>", ">|"):
                 command.output = target.text
             command.words += self._words()

@@ -11,7 +11,8 @@ MAX_TOKENS = 100_000
 PLACEHOLDER = re.compile(r"<([A-Za-z][\w ./-]{0,60}\w)>")
 _BLANK = re.compile(r"(?:[ \t]|\\\n|#[^\n]*)*")
 _OPERATOR = re.compile(r"[0-9]{0,3}(?:<<<|<<-|<<|>>|[<>]&|<>|>\||[<>](?!\())|&>>?|;;&?|;&|&&|\|[|&]?|[;&()\n]")
-_PLAIN = re.compile(r"[^\s;&|()<>'\"`$\\\0]+", re.ASCII)
+_PLAIN = re.compile(r"[^ \t\n;&|()<>'\"`$\\\0]+", re.ASCII)
+_TEST = re.compile(r"\[\[\s.*?\s\]\]", re.DOTALL)
 _CLOSERS = {"'": "'", "$'": "'", '"': '"', "`": "`", "$(": ")", "(": ")", "${": "}", EDGE: EDGE}
 _OPENER = re.compile(r"\$[('{]|['\"`(\0]")
 
@@ -88,8 +89,8 @@ def _after(pattern: re.Pattern[str], text: str, at: int) -> int:
 
 
 def _word_end(text: str, start: int) -> int:
-    if text.startswith("[[ ", start) and (end := text.find(" ]]", start, start + 2000)) > 0:
-        return end + 3
+    if text.startswith("[[", start) and (test := _TEST.match(text, start, start + 2000)):
+        return test.end()
     at = start
     while (at := _after(_PLAIN, text, at)) < len(text):
         character = text[at]

@@ -23,14 +23,20 @@ class Shell(Struct):
     shadowed: dict[str, Value | None] = field(default_factory=dict)
     # Set by `exit` and `return`: what this branch did has no bearing on the lines after it.
     has_left: bool = False
+    # Set by `exit` alone, which also leaves the function's caller.
+    has_exited: bool = False
+    # The path of the script, where it is a file that runs from its own place.
+    script: str | None = None
 
     def copy(self) -> "Shell":
         return replace(self, values=dict(self.values), exported=set(self.exported))
 
     def value(self, name: str) -> Value | None:
         """None for a variable that neither the script nor the surroundings are known to set."""
+        if name in ("0", "BASH_SOURCE"):
+            return self.script
         if name.isdigit():
-            return next(iter((self.arguments or [])[int(name[:9]) - 1 :]), None) if name != "0" else None
+            return next(iter((self.arguments or [])[int(name[:9]) - 1 :]), None)
         if name in ("@", "*"):
             return self.arguments
         if name == "#":
@@ -60,6 +66,19 @@ class Shell(Struct):
         self.values.pop(name, None)
         self.setting = self.setting.with_variables({name: False})
 
+    def exit(self) -> None:
+        """A script that stops on its own defaults wants to be given what they leave empty, so that is unknown."""
+        self.has_left = self.has_exited = True
+        self.forget_empty_values()
+
+    def forget_empty_values(self) -> None:
+        for name, value in [*self.values.items(), *self.setting.env.items()]:
+            if value == "":
+                self.assign(name, reference(name))
+
+    def branch(self) -> "Shell":
+        return replace(self.copy(), has_left=False, has_exited=False)
+
     def drop_locals(self) -> None:
         for name, outer in self.shadowed.items():
             if outer is None:
@@ -69,6 +88,8 @@ class Shell(Struct):
 
     def become_any_of(self, outcomes: list["Shell"]) -> None:
         """Go on after branches of which one was taken. What they disagree on is no longer known."""
+        if all(outcome.has_exited for outcome in outcomes):
+            self.forget_empty_values()
         outcomes = [outcome for outcome in outcomes if not outcome.has_left]
         if not outcomes:
             return

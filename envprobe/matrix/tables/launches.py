@@ -22,6 +22,13 @@ class ImagesTable(Table, frozen=True):
 class LaunchVariables(Table, frozen=True):
     shown: Words
     kept: Words
+    service_links: Words
+
+
+class Lookalikes(Table, frozen=True):
+    mentioners: Words
+    launcher_arguments: Words
+    engine_flags: Words
 
 
 class ContainerSyntax(Table, frozen=True):
@@ -51,6 +58,8 @@ class CommandsTable(Table, frozen=True):
     file_makers: Words
     shells: Words
     node_flags: Words
+    python_modules: Words
+    lookalikes: Lookalikes
     variables: LaunchVariables
     containers: ContainerSyntax
     wrappers: dict[str, Wrapper]
