@@ -25,7 +25,7 @@ from envprobe.render.metrics import metrics_text
 from envprobe.support.secrets import mask_text
 from envprobe.support.writing import write_atomically
 from envprobe.workflow.inputs import Inputs
-from envprobe.workflow.situation import Situation, judge
+from envprobe.workflow.situation import Situation, judge, with_whole_host
 from envprobe.workflow.status import ERRORS, FINE, NO_ANSWER, exit_status, unjudged
 
 if TYPE_CHECKING:
@@ -135,6 +135,10 @@ class Run:
         return after_observing(state, seen, settings.scope, self._now)
 
     def _judge(self, place: Place, situation: Situation) -> Verdicts:
+        verdicts = self._judge_launches(place, situation)
+        return with_whole_host(verdicts, situation) if self._settings.scope == "host" else verdicts
+
+    def _judge_launches(self, place: Place, situation: Situation) -> Verdicts:
         if self._settings.rehearsal is None:
             return judge(situation)
         from envprobe.audit.rehearsals import Rehearsing

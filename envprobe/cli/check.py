@@ -7,7 +7,7 @@ from envprobe.cli import options
 from envprobe.cli.output import emit, emit_json
 from envprobe.facts.codec import document
 from envprobe.facts.report import Verdicts
-from envprobe.workflow.situation import gather, judge
+from envprobe.workflow.situation import gather, judge, with_whole_host
 from envprobe.workflow.status import exit_status
 
 EXAMPLE = "envprobe check -- vllm serve Qwen/Qwen3-32B --tensor-parallel-size 2"
@@ -21,7 +21,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    return answer(judge(gather(options.inputs_of(arguments))), arguments)
+    situation = gather(options.inputs_of(arguments))
+    verdicts = judge(situation)
+    return answer(with_whole_host(verdicts, situation) if arguments.scope == "host" else verdicts, arguments)
 
 
 def answer(verdicts: Verdicts, arguments: Namespace) -> int:

@@ -1,6 +1,5 @@
 """The one error that a user is shown."""
 
-import functools
 from collections.abc import Iterable
 
 
@@ -9,15 +8,9 @@ class InputError(Exception):
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:
-    return _nearest(word, tuple(known))
-
-
-# The search for fixes meets the same misspelt word in every trial.
-@functools.lru_cache(1024)
-def _nearest(word: str, known: tuple[str, ...]) -> str | None:
     import difflib
 
-    return next(iter(difflib.get_close_matches(word, known, n=1)), None)
+    return next(iter(difflib.get_close_matches(word, list(known), n=1)), None)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

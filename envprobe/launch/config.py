@@ -20,6 +20,8 @@ from envprobe.support.reading import MIB, parse_toml, read_text
 
 FILE_NAME = "envprobe.toml"
 SYSTEM_FOLDER = "/etc/envprobe"
+_MOST_ENTRIES = 1000
+_FIRST_KEY = r"""[ \t]*(?:\[?launches\.)?(?:"([^"]*)"|'([^']*)'|([\w-]+))[ \t]*[]=.]"""
 _UNTRUSTED = (
     f"./{FILE_NAME} was not read, since root does not trust the current folder. To use its launches and waivers, "
     f"add --config {FILE_NAME}."
@@ -82,8 +84,13 @@ def load_config(path: str | None, *, local: bool) -> Config:
         return Config(notes=notes)
     text = read_text(path, MIB)
     document = _document(text, path)
+    if max(len(document.launches), len(document.waivers)) > _MOST_ENTRIES:
+        raise InputError(f"{path}: more than {_MOST_ENTRIES:,} launches or waivers, which is the limit")
+    lines = _lines_of_keys(text)
     launches = [
-        launch for name, planned in document.planned.items() for launch in _launches(name, planned, text, path, local)
+        launch
+        for name, planned in document.planned.items()
+        for launch in _launches(name, planned, lines.get(name, 1), path, local)
     ]
     waivers = (_waiver(written, f"{path}: waivers.{at}") for at, written in enumerate(document.waivers))
     return Config(path, tuple(launches), tuple(waivers), notes)
@@ -109,13 +116,20 @@ def _document(text: str, path: str) -> _Document:
         raise InputError(f"{path}: {re.sub(_QUOTED_VALUE, ', not text', str(error))}") from error
 
 
-def _launches(name: str, planned: Planned, text: str, path: str, local: bool) -> list[Launch]:
+def _lines_of_keys(text: str) -> dict[str, int]:
+    """Where each name first starts a line, for messages. The parser keeps no positions."""
+    lines: dict[str, int] = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        if key := re.match(_FIRST_KEY, line):
+            lines.setdefault(key[1] or key[2] or key[3], number)
+    return lines
+
+
+def _launches(name: str, planned: Planned, line: int, path: str, local: bool) -> list[Launch]:
     if (planned.command is None) == (planned.file is None):
         raise InputError(f"{path}: launches.{name} needs either command or file")
     folder = os.path.dirname(path)
     if planned.file is None:
-        entry = re.search(rf"""(?m)^[ \t]*(\[launches\.)?["']?{re.escape(name)}["']?[ \t]*[]=.]""", text)
-        line = text.count("\n", 0, entry.start()) + 1 if entry else 1
         setting = Setting(local, f"{path}:{line}", name, directory=folder or None)
         return [replace(assemble(found_in_text(planned.command or "", setting)), name=name)]
     from envprobe.launch.files import launches_in_file

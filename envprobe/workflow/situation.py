@@ -3,6 +3,8 @@
 from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from envprobe.facts.host import OTHER_REPORTS, Host
 from envprobe.facts.launch import Launch
 from envprobe.facts.model import Model
@@ -63,6 +65,17 @@ def judge(situation: Situation, *, fixes: bool = True) -> Verdicts:
     assess = _load_assess()
     reports = (assess(host, launch, model, matrix, fixes=fixes) for launch, model in jobs or [(None, None)])
     return verdicts_of(situation, reports)
+
+
+def with_whole_host(verdicts: Verdicts, situation: Situation) -> Verdicts:
+    """Adds a report of the faults that no launch meets, such as those of a GPU that none uses."""
+    if not situation.jobs:
+        return verdicts
+    [alone] = judge(situation._replace(jobs=())).reports
+    met = {(one.rule, one.severity) for report in verdicts.reports for one in report.findings if one.scope == "host"}
+    if all((one.rule, one.severity) in met for one in alone.findings if one.counts):
+        return verdicts
+    return replace(verdicts, reports=(*verdicts.reports, alone), verdict=worst([verdicts.verdict, alone.verdict]))
 
 
 def _load_assess() -> Callable[..., Report]:

@@ -173,3 +173,12 @@ def test_the_output_is_a_host_to_check_and_to_fleet_report(envprobe, audit, beco
 def test_what_cannot_be_done_is_no_answer(audit, words):
     outcome = audit(*words)
     assert (outcome.status, outcome.err.count("\n"), "internal" in outcome.err) == (3, 1, False)
+
+
+def test_the_hosts_scope_covers_gpus_that_no_launch_uses(envprobe, audit, become):
+    become({"gpus.1.ecc_uncorrected_errors": "3"})
+    alone = audit("--scope=host", "--format=nagios")
+    launch = ("--", "CUDA_VISIBLE_DEVICES=0", "vllm", "serve", "org/model")
+    assert alone.status == 1
+    assert audit("--scope=host", "--format=nagios", *launch).out == alone.out
+    assert envprobe("check", "--host=host.json", "--offline", "--scope=host", "--fail-on=warning", *launch).status == 1

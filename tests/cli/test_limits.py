@@ -140,3 +140,14 @@ def test_launches_of_one_model_hold_it_once():
     Path("a.sh").write_text("vllm serve org/m --port 1\nvllm serve org/m --port 2\nvllm serve org/other\n")
     first, second, other = gather(Inputs(host="host.json", model_dir="model", files=("a.sh",))).jobs
     assert (first.model is second.model, other.model.name) == (True, "org/other")
+
+
+def test_a_config_with_too_many_launches_is_refused(envprobe):
+    Path("c.toml").write_text("[launches]\n" + "".join(f"a{number} = 'vllm serve m'\n" for number in range(1001)))
+    assert "more than 1,000 launches" in envprobe("check", "--host=host.json", "--config=c.toml").err
+
+
+def test_hundreds_of_unknown_flags_are_all_named_and_few_are_guessed_at():
+    report = check("vllm serve org/m" + "".join(f" --max-model-len{number} 1" for number in range(300)))
+    [detail] = [one["detail"] for one in report["findings"] if "has no --max-model-len299" in one["detail"]]
+    assert detail.count("did you mean") == 20

@@ -21,12 +21,15 @@ from envprobe.subjects.command.release_names import (
     whereabouts,
 )
 
+# More unknown flags than this are no slips of the finger, and each guess is slow.
+_MOST_GUESSES = 20
+
 
 def unknown(context: Context) -> Result | None:
     uses = [use for use in _undeclared(context) if not _was_removed(context, use)]
     if not uses:
         return None
-    meant = {use.typed: _meant(context, use) for use in uses}
+    meant = {use.typed: (_meant if at < _MOST_GUESSES else _respelled)(context, use) for at, use in enumerate(uses)}
     sentences = [
         f"{subject(context)} has no {use.shown}"
         + (
@@ -143,7 +146,7 @@ def _was_removed(context: Context, use: Use) -> bool:
 def _respelled(context: Context, use: Use) -> str | None:
     """The flag that was surely meant: the same but for dashes and underscores, or another engine's word for it."""
     grammar = reading.grammar(context)
-    same = [name for name in grammar.spellings if name.lstrip("-") == use.key.lower()]
+    same = [name for name in (f"--{use.key.lower()}", f"-{use.key.lower()}") if name in grammar.spellings]
     foreign = context.spec.foreign_flags.get(f"--{use.key}")
     return same[0] if same else foreign if foreign in grammar.spellings else None
 
