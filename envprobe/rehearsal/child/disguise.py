@@ -151,6 +151,10 @@ def _from_data(function: Function, args: Any, kwargs: dict[str, Any], device: An
     place = _place_named(device) if device is not None else "cpu" if source is None else _place(source)
     if source is not None and not is_method:
         return _moved(source, place, {"dtype": kwargs.get("dtype"), "copy": function is torch.tensor})
+    if args and type(args[0]).__name__ == "memmap":
+        # The weights of a GGUF file. Making a view of them reads nothing.
+        like = torch.from_numpy(args[0])
+        return hollow.make(like.shape, kwargs.get("dtype") or like.dtype, place)
     data = hollow.mapped(hollow.real, args[1:] if is_method else args) if place != "cpu" or is_method else args
     made = call_as_asked(function, *args[:1] if is_method else (), *data, **kwargs, device=CPU)
     return _moved(made, place, {})

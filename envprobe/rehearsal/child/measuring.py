@@ -11,18 +11,23 @@ from . import seams, unloaded
 from .cards import Memory
 from .events import emit
 
+_weights_bytes = 0
+
 
 def install(engine: Mapping[str, Any], loaded_parameters: str) -> None:
-    seams.wrap(engine["loads_model"], _weights)
+    seams.wrap(engine["weighs"] or engine["loads_model"], _weights)
     seams.wrap(engine["profiles"], _activations)
     seams.wrap(engine["begins"]["post-load"], functools.partial(unloaded.mark, loaded_parameters))
 
 
 def _weights(load: seams.Function, /, *args: Any, **kwargs: Any) -> Any:
-    before = Memory.live
+    """Of every model so far: a drafter is loaded after the one that it drafts for."""
+    global _weights_bytes
+    outside = Memory.live - _weights_bytes
     result = load(*args, **kwargs)
     gc.collect()
-    emit("measured", what="weights", size=Memory.live - before)
+    _weights_bytes = Memory.live - outside
+    emit("measured", what="weights", size=_weights_bytes)
     return result
 
 

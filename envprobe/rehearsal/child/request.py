@@ -53,7 +53,9 @@ async def _ask(app: Any, requests: list[Mapping[str, Any]]) -> None:
             for answer in declined[:1]:
                 not_tried(f"a request to {answer}")
             return
-        if status != 404 and b"does not support" not in reply:
+        if b"Pretended" in reply:
+            declined.append(request["path"])
+        elif status != 404 and b"does not support" not in reply:
             declined.append(f"{request['path']}, which got status {status}: {reply.decode(errors='replace')[:300]}")
     # The server is up all the same. Had the engine died of it, that would have been reported.
     not_tried(f"a request to {declined[0]}" if declined else "a request, since this model takes no kind that is known")
