@@ -23,7 +23,9 @@ def doubt(error: Error, run: Run, stepped_over: Collection[str]) -> str | None:
         return f"the model's {part} could not be had, and a stand-in was used"
     is_independent = error.stage in doubts.independent_stages
     for stage, guess in error.guesses.items():
-        if stage in (error.stage, "settings") or not is_independent:
+        # No setting that a rehearsal changes bears on what a checkpoint must hold.
+        is_misled = stage == "settings" and error.stage != "weights"
+        if is_misled or stage == error.stage or not is_independent:
             return f"the rehearsal had made up {guess}"
     if stepped_over and not is_independent:
         return f"the {next(iter(stepped_over))} stage had been stepped over"

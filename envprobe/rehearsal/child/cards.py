@@ -35,6 +35,10 @@ def install(machine: Mapping[str, Any], chips: Mapping[str, Mapping[str, int]]) 
                 **chips[max(known, key=float)],
             )
         )
+    if visible():
+        # NVIDIA's CuTe DSL asks the driver itself, and takes any card for a B200 if that fails.
+        card = visible()[0]
+        os.environ.setdefault("CUTE_DSL_ARCH", f"sm_{card.major}{card.minor}{'a' if card.major >= 9 else ''}")
 
 
 def visible() -> list[PretendedRecord]:

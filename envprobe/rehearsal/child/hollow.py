@@ -37,6 +37,8 @@ class Contents:
         # A view of the host's memory keeps its values, whichever kernel it is handed to.
         self.is_view_of_host = False
         self.is_blank = False
+        # Stands for each value that is not known. One is a valid token, count, index and scale.
+        self.made_up = 1
         # The parameters, never loaded, that it was computed from.
         self.unloaded: frozenset[str] = frozenset()
         self.address = Contents._next_address
@@ -116,8 +118,7 @@ def real(tensor: Tensor) -> Tensor:
         raise Unrehearsable("the values of a large tensor were asked for")
     if tensor.numel():
         stages.guessed("the values of a tensor")
-    # Ones are a valid token, count, index and scale.
-    return torch.ones(tensor.shape, dtype=torch.uint8, device=CPU).to(tensor.dtype)
+    return torch.full(tensor.shape, contents(tensor).made_up, dtype=torch.uint8, device=CPU).to(tensor.dtype)
 
 
 def as_number(tensor: Tensor) -> Any:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping
+import inspect
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -19,10 +20,13 @@ _BODY_KEYS = ("CUDA", "CompositeExplicitAutograd")
 # By operator: the Python function that would run on the GPU, and what to make of one that has no shape function.
 _bodies: dict[str, Function] = {}
 _results: dict[str, str] = {}
+_hardware_code = ""
 _stepped_over: set[tuple[str, str]] = set()
 
 
 def install(data: Mapping[str, Any]) -> None:
+    global _hardware_code
+    _hardware_code = data["doubts"]["hardware_code"]
     _results.update(data["results"])
     seams.wrap(["torch.library:Library.impl"], _note_body)
     seams.replace(data["kernels"], lambda original: PretendedKernel())
@@ -35,6 +39,14 @@ def _note_body(register: Function, library: Any, name: Any, fn: Function, dispat
     if (dispatch_key or library.dispatch_key) in _BODY_KEYS and isinstance(name, str) and library.ns != "aten":
         _bodies[name if "::" in name else f"{library.ns}::{name}"] = fn
     return register(library, name, fn, dispatch_key, **kwargs)
+
+
+def _made_up(answer: Any) -> Function:
+    def pretended(*args: object) -> Any:
+        stages.guessed("the result of a kernel that is built on demand")
+        return answer
+
+    return pretended
 
 
 class PretendedKernel(Pretended):
@@ -52,13 +64,11 @@ class PretendedKernel(Pretended):
         touch(hollow.tensors_in((*args, *kwargs.values())))
         return self
 
-    def __iter__(self) -> Iterator[object]:
-        stages.guessed("the result of a kernel that is built on demand")
-        return iter(())
-
-    def __bool__(self) -> bool:
-        stages.guessed("the result of a kernel that is built on demand")
-        return True
+    # What it returns is at most looked at, or taken for the size of a workspace.
+    __iter__ = _made_up(iter(()))
+    __bool__ = _made_up(True)
+    __index__ = __int__ = _made_up(0)
+    __gt__ = __lt__ = _made_up(False)
 
 
 def touch(tensors: list[Tensor]) -> None:
@@ -72,7 +82,7 @@ def touch(tensors: list[Tensor]) -> None:
 def _by_formula(seam: str, formula: str, original: object) -> Function:
     def pretended(*args: object, **kwargs: object) -> Any:
         stages.guessed(f"the result of {seam.partition(':')[2]}")
-        return _evaluate(formula, {"args": args, "kwargs": kwargs})
+        return _evaluate(formula, {"args": args, "kwargs": kwargs, "own": inspect.getmodule(original)})
 
     return pretended
 
@@ -110,7 +120,7 @@ def run(operator: Any, args: Any, kwargs: dict[str, Any], disguise: contextlib.A
             with disguise:
                 return call_as_asked(_bodies[name], *args, **kwargs)
         except Exception as error:
-            if stages.may_be_refusal(error):
+            if stages.may_be_refusal(error, _hardware_code):
                 raise
             _stepped_over.add((name, stages.current))
             emit_once("stepped-over-operator", f"{name}: {type(error).__name__}: {str(error)[:200]}")

@@ -161,6 +161,16 @@ def _keep_values(
             pass  # The CPU lacks this operator or dtype.
     for tensor in outputs:
         hollow.forget(tensor)
+    if fresh and fresh[0] is result and result.dtype == torch.bool:
+        # So that a check such as `isnan(scales).any()` agrees with the values that would be made up for them.
+        with contextlib.suppress(RuntimeError, IndexError, TypeError):
+            hollow.contents(result).made_up = int(function(*hollow.mapped(_one_value, args), **kwargs).all())
+
+
+def _one_value(tensor: Tensor) -> Tensor:
+    value = hollow.contents(tensor).made_up if tensor.is_meta else 1
+    dtype = torch.float32 if tensor.is_floating_point() else tensor.dtype
+    return torch.full([1] * tensor.dim(), value, dtype=dtype, device=CPU)
 
 
 def _can_hold_values(tensor: Tensor) -> bool:

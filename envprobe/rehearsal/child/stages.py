@@ -5,6 +5,7 @@ from __future__ import annotations
 import dis
 import functools
 import os
+import re
 import traceback
 from collections.abc import Mapping
 from types import TracebackType
@@ -110,12 +111,15 @@ def is_deliberate(error: BaseException) -> bool:
     return bool(steps) and not _is_ours(steps[-1]) and steps[-1].tb_frame.f_code.co_code[steps[-1].tb_lasti] in _RAISING
 
 
-def may_be_refusal(error: BaseException) -> bool:
+def may_be_refusal(error: BaseException, hardware_code: str) -> bool:
     """Whether it is worth reporting, where the rehearsal could go on without the code that raised it."""
     is_compilers = type(error).__module__.startswith("triton")
     if libcuda.was_called():
         guessed("the answer of the driver")
-    return is_compilers or (is_deliberate(error) and not guesses and "/torch/" not in _file(_steps(error)[-1]))
+    if not is_deliberate(error) or guesses:
+        return is_compilers
+    place = _place(_steps(error)[-1])
+    return is_compilers or not (place.startswith("torch/") or re.match(hardware_code, place))
 
 
 def _is_raised_by_us(error: BaseException) -> bool:

@@ -24,8 +24,6 @@ def provide(launch: Mapping[str, Any], engine: Mapping[str, Any]) -> None:
     states_quantization = "weights" in wanted and os.path.exists(f"{folder}/hf_quant_config.json")
     if folder and "tokenizer" in wanted:
         _write_tokenizer(folder, _tokens_in(engine["parser_sources"]))
-    if folder and not glob.glob(f"{glob.escape(folder)}/*.py"):
-        _forget_model_code(f"{folder}/config.json")
 
 
 def _tokens_in(sources: list[str]) -> list[str]:
@@ -64,15 +62,6 @@ def _write_tokenizer(folder: str, markup: list[str]) -> None:
     _write(
         f"{folder}/tokenizer_config.json", {**settings, "bos_token": "<s>", "eos_token": "</s>", "pad_token": "</s>"}
     )
-
-
-def _forget_model_code(path: str) -> None:
-    """The engine then uses its own classes, if it has them."""
-    if os.path.exists(path):
-        with open(path, "rb") as file:
-            config = json.load(file)
-        if config.pop("auto_map", None):
-            _write(path, config)
 
 
 def _write(path: str, document: object) -> None:
