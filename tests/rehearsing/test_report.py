@@ -181,6 +181,7 @@ def test_inconclusive_leaves_the_verdict_of_the_rules(engine, flags):
             "/srv/chat",
         ),
         ("--ssl-keyfile key.pem", "FileNotFoundError: [Errno 2] No such file or directory", "not on this machine"),
+        ("--worker-extension-cls site_tools.Worker", "ModuleNotFoundError: No module named 'site_tools'", "PYTHONPATH"),
         ("--api-key abcdefgh", "ValueError: the key rehearsal-secret is too short", "stand-in for a secret"),
     ],
 )

@@ -13,7 +13,8 @@ from torch import Tensor
 
 from . import hollow, seams, stages, unloaded
 from .events import emit_once
-from .pretended import Pretended, PretendedRecord, Unrehearsable, call_as_asked
+from .formulas import evaluate
+from .pretended import Pretended, Unrehearsable, call_as_asked
 from .seams import Function
 
 _BODY_KEYS = ("CUDA", "CompositeExplicitAutograd")
@@ -82,25 +83,9 @@ def touch(tensors: list[Tensor]) -> None:
 def _by_formula(seam: str, formula: str, original: object) -> Function:
     def pretended(*args: object, **kwargs: object) -> Any:
         stages.guessed(f"the result of {seam.partition(':')[2]}")
-        return _evaluate(formula, {"args": args, "kwargs": kwargs, "own": inspect.getmodule(original)})
+        return evaluate(formula, {"args": args, "kwargs": kwargs, "own": inspect.getmodule(original)})
 
     return pretended
-
-
-def _evaluate(formula: str, names: Mapping[str, object]) -> Any:
-    """The formulas are envprobe's own data. A site's files cannot add to them."""
-    return eval(formula, {"torch": torch, "view_of_host": _view_of_host, "record": PretendedRecord, **names})
-
-
-def _view_of_host(tensor: Tensor) -> Tensor:
-    with torch._C.DisableTorchFunction():
-        if tensor.is_meta:
-            view = torch.empty_like(tensor)
-            hollow.settle(view, "cuda", charged=False)
-            return view
-        view = hollow.view_of(tensor, "cuda")
-        hollow.contents(view).is_view_of_host = True
-        return view
 
 
 def is_foreign(function: Function) -> bool:
@@ -132,7 +117,7 @@ def run(operator: Any, args: Any, kwargs: dict[str, Any], disguise: contextlib.A
         with torch._C.DisableTorchFunction():
             unloaded.follow(hollow.tensors_in(named.values()), [])
         with disguise:
-            return _evaluate(_results[name], named)
+            return evaluate(_results[name], named)
     with torch._C.DisableTorchFunction():
         return _shapes(operator, schema, named, args, kwargs)
 

@@ -43,12 +43,22 @@ def _doubt(refusal: Refusal, launch: Launch, staged: set[str], local: bool) -> s
     named = [path for path in absent if path in refusal.words]
     # A script or a container can bring its own files, and another host has its own.
     sees_every_file = local and launch.container is None and launch.origin == "command line"
+    module = re.search(r"No module named '(\w+)", refusal.words)
+    if module and _may_be_found_at_launch(module[1], launch, sees_every_file):
+        return f"A rehearsal imports only what is installed, and {module[1]} is not. Put its folder in PYTHONPATH."
     if any(sees_every_file or _is_known_absent(launch, path) for path in named):
         return None
     if named or (re.search(rehearsing_table().missing_file_words, refusal.words) and not sees_every_file):
         what = named[0] if named else "A file that the engine wants"
         return f"{what} is not on this machine, but may be there at the launch. Rehearse where it is."
     return None
+
+
+def _may_be_found_at_launch(module: str, launch: Launch, sees_every_file: bool) -> bool:
+    """For a plugin that the launch names. `python -m` also looks in the current folder, and a rehearsal never does."""
+    if not any(re.search(rf"(?<![\w./-]){module}[.:]\w", word) for word in launch.arguments):
+        return False
+    return not sees_every_file or _exists(launch, module) or _exists(launch, f"{module}.py")
 
 
 def _paths_in(launch: Launch) -> Iterator[str]:
