@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The tests start hundreds of processes, and each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo docs screenshot test lint check accuracy benchmark
+.PHONY: demo docs screenshot test test-engine lint check accuracy benchmark
 
 demo: .venv/installed
 	@$(BIN)/envprobe check --host examples/host.json --model-dir examples/model -f examples/serve.sh; [ $$? -eq 2 ]
@@ -34,12 +34,15 @@ accuracy: .venv/installed
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@
 
-# BENCHMARK_VENV may name any environment with vLLM and a CUDA torch. Nothing is installed into one that exists.
-BENCHMARK_VENV ?= .venv-benchmark
-benchmark: .venv/installed | $(BENCHMARK_VENV)
-	$(BIN)/python -m benchmarks --venv $(BENCHMARK_VENV)
+# ENGINE_VENV may name any environment with vLLM and a CUDA torch. Nothing is installed into one that exists.
+ENGINE_VENV ?= .venv-engine
+test-engine: .venv/installed | $(ENGINE_VENV)
+	ENVPROBE_TEST_ENGINE=$(ENGINE_VENV)/bin/python $(BIN)/pytest tests/real_engine
 
-# Several gigabytes. A download that was cut short leaves nothing that would pass for the whole.
-.venv-benchmark:
-	$(PYTHON) -m venv $@
-	$@/bin/python -m pip install --quiet vllm==0.35.0 || { rm -rf $@; exit 1; }
+benchmark: .venv/installed | $(ENGINE_VENV)
+	$(BIN)/python -m benchmarks --venv $(ENGINE_VENV)
+
+# Nine gigabytes. A download that was cut short leaves nothing that would pass for the whole.
+.venv-engine: | .venv/installed
+	$(PYTHON) -m venv --without-pip $@
+	$(BIN)/uv pip install --quiet --system-certs --compile-bytecode --python $@ vllm==0.36.0 || { rm -rf $@; exit 1; }

@@ -2,10 +2,11 @@
 
 import argparse
 import os
+import statistics
 import tempfile
 from pathlib import Path
 
-from benchmarks import fleet, scaling, startup, tui
+from benchmarks import fleet, rehearsal, scaling, startup, tui
 
 MB = 10**6
 
@@ -72,12 +73,35 @@ def report_tui(*_: object) -> list[bool]:
     ]
 
 
+def report_rehearsal(venv: Path, folder: Path, runs: int) -> list[bool]:
+    python = venv / "bin/python"
+    rehearsal.prepare(python, folder)
+    rounds = [rehearsal.one_round(python, folder) for _ in range(min(runs, 3))]
+    seconds = {name: statistics.median(costs[name].seconds for costs in rounds) for name in rounds[0]}
+    peak = {name: max(costs[name].peak_bytes for costs in rounds) for name in rounds[0]}
+    for name in seconds:
+        print(f"{name:24} {seconds[name]:7.1f} s {peak[name] / MB:6.0f} MB")
+    print(f"{'8B again, after the first':24} {rehearsal.second_rehearsal(python, folder):7.1f} s")
+    small, large = seconds["8B"] / seconds["import"], seconds["235B"] / seconds["import"]
+    return [
+        target(f"8B: {small:.2f} times the import", "at most 1.5", small <= 1.5),
+        target(f"235B at TP 8: {large:.2f} times the import", "at most 3", large <= 3),
+        target(f"235B at TP 8: {peak['235B'] / MB:.0f} MB", "at most 4,000", peak["235B"] <= 4000 * MB),
+    ]
+
+
 def target(measured: str, wanted: str, met: bool) -> bool:
     print(f"{'meets ' if met else 'MISSES'} {measured} ({wanted})", flush=True)
     return met
 
 
-PARTS = {"startup": report_startup, "scaling": report_scaling, "fleet": report_fleet, "tui": report_tui}
+PARTS = {
+    "startup": report_startup,
+    "scaling": report_scaling,
+    "fleet": report_fleet,
+    "tui": report_tui,
+    "rehearsal": report_rehearsal,
+}
 
 
 def main() -> int:

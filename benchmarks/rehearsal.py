@@ -42,7 +42,16 @@ def prepare(python: Path, folder: Path) -> None:
     (folder / "twice.sh").write_text("vllm serve ./8B\nvllm serve ./8B --max-model-len 8192\n")
 
 
-def importing(python: Path, folder: Path) -> Cost:
+def one_round(python: Path, folder: Path) -> dict[str, Cost]:
+    return {"import": _importing(python, folder), **{name: _rehearsing(python, folder, name) for name in MODELS}}
+
+
+def second_rehearsal(python: Path, folder: Path) -> float:
+    """Its seconds, with the engine already imported."""
+    return float(json.loads(_rehearsing(python, folder, "twice").output)["reports"][1]["rehearsal"]["seconds"])
+
+
+def _importing(python: Path, folder: Path) -> Cost:
     """The modules that every start of the server imports. The engine reports its use, so it gets no network."""
     vllm = script("vllm")
     assert vllm is not None
@@ -50,15 +59,13 @@ def importing(python: Path, folder: Path) -> Cost:
     return _measure([*no_network, python, "-c", _IMPORT, *vllm.imports, *vllm.imports_if_present], folder)
 
 
-def rehearsing(python: Path, folder: Path, name: str) -> tuple[Cost, list[float]]:
-    """Also the seconds of each rehearsal."""
+def _rehearsing(python: Path, folder: Path, name: str) -> Cost:
     inputs = ["--offline", "--host", "host.json", "--python", python, "-f", f"{name}.sh"]
     cost = _measure([sys.executable, "-m", "envprobe", "rehearse", "--json", *inputs], folder)
-    rehearsals = [report["rehearsal"] for report in json.loads(cost.output)["reports"]]
-    for rehearsal in rehearsals:
-        if rehearsal["outcome"] != "completed":
-            raise SystemExit(f"{name} did not complete: {rehearsal['reason']}")
-    return cost, [rehearsal["seconds"] for rehearsal in rehearsals]
+    for report in json.loads(cost.output)["reports"]:
+        if report["rehearsal"]["outcome"] != "completed":
+            raise SystemExit(f"{name} did not complete: {report['rehearsal']['reason']}")
+    return cost
 
 
 def _measure(words: list[object], folder: Path) -> Cost:
