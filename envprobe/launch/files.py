@@ -12,7 +12,7 @@ from envprobe.facts.errors import InputError
 from envprobe.facts.launch import Flaw, Launch
 from envprobe.launch.assembly import assemble
 from envprobe.launch.entry_points import engine_commands
-from envprobe.launch.following import Found, as_meant, follow_script, not_understood
+from envprobe.launch.following import MAX_LAUNCHES, Found, as_meant, distinct_launches, follow_script, not_understood
 from envprobe.launch.lookalikes import line_of_launch
 from envprobe.launch.setting import Setting
 from envprobe.launch.shell.saved import Script, script_of
@@ -20,7 +20,6 @@ from envprobe.launch.slurm import is_batch_script, with_directives
 from envprobe.matrix.engine_spec import engine_headings
 from envprobe.support.reading import MIB, PASTED, pasting_hint, read_bytes
 
-MAX_LAUNCHES = 1000
 _FENCE = r"[ \t]*(```+|~~~+)[ \t]*\{?([\w-]*)"
 _APPLIED_MANIFEST = r"""(?m)^(?=.*kubectl ).{0,200}?<<-? ?(['"]?)(\w+)\1.*\n((?:.*\n){0,2000}?)[ \t]*\2$"""
 _SHELL_LANGUAGES = ("", "sh", "bash", "zsh", "shell", "console", "shell-session", "text")
@@ -48,14 +47,11 @@ def launches_in_file(path: str, *, local: bool) -> list[Launch]:
         found = _in_blocks(blocks, path, local)
     else:
         found = _in_text(file, local, is_whole_file=True)
-    # A loop, or a function that is called twice, can come to the same launch again.
-    distinct = {(one.setting.origin, one.setting.name, *one.words): one for one in found if one.is_launch}
-    if not any(one.entry_point for one in distinct.values()):
-        raise _no_launch(file, list(distinct.values()))
-    if len(distinct) > MAX_LAUNCHES:
-        raise InputError(f"{path}: more than the limit of {MAX_LAUNCHES:,} launches")
+    distinct = distinct_launches(found, path)
+    if not any(one.entry_point for one in distinct):
+        raise _no_launch(file, distinct)
     stem = "stdin" if path == "-" else os.path.splitext(os.path.basename(path))[0]
-    return named_apart([_launch(one, file, stem) for one in distinct.values()])
+    return named_apart([_launch(one, file, stem) for one in distinct])
 
 
 def _launch(found: Found, file: Script, stem: str) -> Launch:

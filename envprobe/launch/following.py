@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from envprobe.launch.shell.script import Reading
 
 MAX_DEPTH = 4
+MAX_LAUNCHES = 1000
 _SHEBANG = r"#!.*\b(ba|da|z|k)?sh\b"
 
 
@@ -83,6 +84,14 @@ def follow_script(script: "Script", setting: Setting, *, only_launches: bool) ->
     return _follow_script(script, setting, None, _Frame(itertools.count()), only_launches)
 
 
+def distinct_launches(found: Iterable[Found], name: str) -> list[Found]:
+    """A loop, or a function that is called twice, can come to the same launch again."""
+    distinct = {(one.setting.origin, one.setting.name, *one.words): one for one in found if one.is_launch}
+    if len(distinct) > MAX_LAUNCHES:
+        raise InputError(f"{name}: more than the limit of {MAX_LAUNCHES:,} launches")
+    return list(distinct.values())
+
+
 def as_meant(pasted: str) -> str:
     """Shell text from a page, without the prompts, and without spaces and remarks after a line's backslash."""
     return re.sub(r"(?m)^\$ |(?<=\\)[ \t]+(#.*)?$", "", pasted)
@@ -139,6 +148,10 @@ def _inside(words: list[str], at: int, setting: Setting, frame: _Frame, document
     text, path, arguments = _script_run_by(words[at:], document)
     if path is not None:
         return _inside_file(words[at:], path, arguments, setting, inner)
+    if text and os.path.basename(words[at]) == "sbatch":
+        job = with_directives(text, setting.origin, setting, _sbatch_options(words[at:])[0])
+        # A here-document's lines have no numbers of their own.
+        setting = replace(job, flaws=setting.flaws)
     return _follow_script(Script(text, setting.origin), setting, arguments, inner, True) if text else []
 
 
@@ -224,7 +237,7 @@ def _follow_script(
         if any(one.is_launch for one in anywhere):
             found, reading = anywhere, wider
     # A lookalike comes last, so that it takes no launch's name.
-    launches = sorted((one for one in found if one.is_launch), key=lambda one: one.entry_point is None)
+    launches = sorted(distinct_launches(found, script.name), key=lambda one: one.entry_point is None)
     if not launches:
         return [] if only_launches else found
     refusal = refusal_to_open(script)
@@ -233,10 +246,12 @@ def _follow_script(
     if not oddly_saved or (refusal and refusal.effect == "breaks"):
         return launches
     try:
-        real = _found_in(script, setting, arguments, frame, reading._replace(as_saved=True))
+        real = distinct_launches(
+            _found_in(script, setting, arguments, frame, reading._replace(as_saved=True)), script.name
+        )
     except InputError:
         real = []
-    return [one.with_flaws(_flaw_as_saved(one, real, oddly_saved)) for one in launches]
+    return [one.with_flaws(_flaw_as_saved(one, real, script, oddly_saved)) for one in launches]
 
 
 def _found_in(
@@ -264,7 +279,7 @@ def _found_in(
     return found if runs_what_it_wrote else found + written
 
 
-def _flaw_as_saved(meant: Found, real: list[Found], scripts: list["Script"]) -> Flaw | None:
+def _flaw_as_saved(meant: Found, real: list[Found], script: "Script", scripts: list["Script"]) -> Flaw | None:
     """`real` is what bash finds in the scripts as they were saved."""
     from envprobe.launch.shell.saved import flaw_in_saving, has_broken_keyword, may_mean_the_same
 
@@ -277,11 +292,13 @@ def _flaw_as_saved(meant: Found, real: list[Found], scripts: list["Script"]) -> 
         and one.setting.origin == origin
         and may_mean_the_same(arguments, one.words[one.arguments_at :])
     ]
-    breaks = not twins or any(has_broken_keyword(script, origin) for script in scripts)
+    breaks = not twins or has_broken_keyword(script, origin)
+    # A syntax error ends a sourced file, and the script goes on.
+    is_cut = any(has_broken_keyword(sourced, origin) for sourced in scripts)
     is_same = any(
         (one.words, replace(one.setting, flaws=())) == (meant.words, replace(meant.setting, flaws=())) for one in twins
     )
-    return flaw_in_saving(scripts, origin, breaks) if breaks or not is_same else None
+    return flaw_in_saving(scripts, origin, breaks) if breaks or is_cut or not is_same else None
 
 
 def _after(head: Sequence[str], words: list[str]) -> list[str]:

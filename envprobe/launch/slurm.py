@@ -16,15 +16,19 @@ _DIRECTIVE = r"(?m)^#SBATCH[ \t]+([^#\n]*)"
 
 
 def is_batch_script(script: str) -> bool:
-    return "#SBATCH" in script and bool(re.search(_DIRECTIVE, script))
+    return "#SBATCH" in script and bool(re.search(_DIRECTIVE, script[: _first_command(script)]))
+
+
+def _first_command(script: str) -> int:
+    command = re.search(r"(?m)^[ \t]*[^#\s]", script)
+    return command.start() if command else len(script)
 
 
 def with_directives(script: str, path: str, setting: Setting, given: Sequence[Option] = ()) -> Setting:
     """The setting of a script's commands, from its #SBATCH lines and the options `given` to sbatch, which win."""
-    if not (given or is_batch_script(script)):
+    if not (given or "#SBATCH" in script):
         return setting
-    first_command = re.search(r"(?m)^[ \t]*[^#\s]", script)
-    end = first_command.start() if first_command else len(script)
+    end = _first_command(script)
     options: list[Option] = []
     for directive in re.findall(_DIRECTIVE, script[:end]):
         words = [word.strip("'\"") for word in re.sub("=['\"]", "=", directive).split()]

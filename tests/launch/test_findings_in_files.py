@@ -192,6 +192,11 @@ def test_directives_are_for_sbatch_and_yield_to_its_options(write, command, gpus
     assert launch_from_text(f"{command} job.sh", local=False).granted_gpus == gpus
 
 
+def test_a_script_that_submits_a_here_document_is_no_batch_script_itself(launches):
+    (launch,) = launches(f"sbatch <<E\n#!/bin/bash\n#SBATCH --gres=gpu:1\n{GOOD}E\n")
+    assert (launch.granted_gpus, launch.flaws) == (1, ())
+
+
 @pytest.mark.parametrize("option", ["-w 0", "--weighted-interleave 0", "--cpubind 0", "-c 0"])
 def test_numactl_options_with_a_value(option):
     assert launch_from_text(f"numactl {option} {GOOD}", local=False).model == "org/m"

@@ -68,6 +68,7 @@ def test_what_bash_accepts_is_read_unchanged(both, script):
         (f"echo\n\n{crlf(ONE_LINE)}", 3, "CRLF"),
         (f"M=org/m\r\n{ONE_LINE.replace('org/m', '$M')}", 1, "CRLF"),
         (crlf(f"if true; then\n{ONE_LINE[:-1]} # go\nfi\n"), 2, "CRLF"),
+        (crlf(f"go() {{\n{ONE_LINE[:-1]} # go\n}}\ngo # now\n"), 2, "CRLF"),
         (f"\ufeff{ONE_LINE}", 1, "byte-order mark"),
         (ONE_LINE.encode("utf-16"), 1, "UTF-16"),
         (CONTINUED.replace("2 \\", "2 \\ "), 2, "space after the \\"),

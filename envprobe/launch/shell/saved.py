@@ -18,7 +18,7 @@ _AS_UNIX = "Save the file with Unix line endings, as dos2unix does."
 _WIDE = "The file is UTF-16 or UTF-32, which a shell takes for a binary. Save it as UTF-8."
 _WITHOUT_MARK = "Save the file as UTF-8 without one."
 # With a carriage return behind it, a keyword is no keyword.
-_KEYWORD_BEFORE_RETURN = r"(?m)^(?:[^#\n]*;)?[ \t]*(?:then|do|fi|done|esac|\})\r$"
+_KEYWORD_BEFORE_RETURN = r"(?m)^(?:[^#\n]*;)?[ \t]*(?:then|do|fi|done|esac|\}|.*\) ?\{)\r$"
 
 
 class Script(Struct, frozen=True):
