@@ -127,6 +127,8 @@ def yaml_refusal(error: Exception, text: str, name: str) -> InputError:
     is_text = not isinstance(error, yaml.reader.ReaderError | UnicodeError)
     unreadable = "an unreadable value" if is_text else "a control character, or text that is not UTF-8"
     problem = re.sub(r"(?<=alias) '.*|(?<=tag) '.*", "", str(getattr(error, "problem", unreadable)))
+    if "nesting depth" in problem:
+        return _too_deep(name)
     if mark:
         # libyaml does not say which character.
         problem = problem.replace(

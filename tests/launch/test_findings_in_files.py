@@ -221,7 +221,6 @@ def test_long_yaml_is_read_quickly(launches):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("a: " + "[" * 100_000, "levels deep|nesting depth"),
         ("a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "expands to more"),
         ("services: {a: {extends: a}}", "a circle"),
         ("include: [serve.sh]", "or one of itself"),

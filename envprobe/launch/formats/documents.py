@@ -92,19 +92,27 @@ class _Builder:
             text = "" if is_null else outside_text(event.value)
             part = Part(self.path, line, not is_null, text, (), NOTHING.members, is_plain, event.tag)
         else:
-            self._within_depth(NOTHING, level + 1)
-            children = []
-            while isinstance(inner := next(self.events), yaml.NodeEvent):
-                children.append(self.part(inner, level + 1))
-            part = Part(self.path, line, True, tag=event.tag)
-            part.size += sum(child.size for child in children)
-            part.depth = 1 + max((child.depth for child in children), default=0)
-            if isinstance(event, yaml.MappingStartEvent):
-                part.members = self._members(children)
-            else:
-                part.items = children
+            part = self._collection(event, line, level)
         if event.anchor:
             self.anchors[event.anchor] = part
+        return part
+
+    def _collection(self, event: Any, line: int, level: int) -> Part:
+        self._within_depth(NOTHING, level + 1)
+        if event.anchor:
+            # Until it is whole, an alias of it would nest without end.
+            self.anchors[event.anchor] = Part(depth=MAX_DEPTH)
+        children = []
+        while isinstance(inner := next(self.events), yaml.NodeEvent):
+            children.append(self.part(inner, level + 1))
+        part = Part(self.path, line, True, tag=event.tag)
+        if isinstance(event, yaml.MappingStartEvent):
+            part.members = self._members(children)
+            children = list(part.members.values())
+        else:
+            part.items = children
+        part.size += sum(child.size for child in children)
+        part.depth = 1 + max((child.depth for child in children), default=0)
         return part
 
     def _members(self, children: list[Part]) -> dict[str, Part]:
