@@ -44,6 +44,7 @@ def install(engine: Mapping[str, Any]) -> None:
     seams.wrap(at["repack_within_loading"], _as_post_load)
     seams.wrap(engine["loads_model"], functools.partial(ranks.then_finish, "load"))
     seams.replace(at["idle"], lambda original: lambda scheduler: time.sleep(_IDLE_SECONDS))
+    seams.wrap(at["retry"], lambda retry, *args, **kwargs: retry(*args, **{**kwargs, "max_delay": 0}))
     seams.replace(at["broadcast"], lambda original: lambda data, *args, **kwargs: data)
     seams.replace(at["broadcast_by_method"], lambda original: lambda self, obj=None, src=0: obj)
     seams.replace(at["tell_other_nodes"], lambda original: lambda self, endpoint, nodes, worker_ports: worker_ports)
