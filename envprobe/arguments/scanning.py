@@ -33,7 +33,9 @@ def scan(words: Sequence[Word], grammar: Grammar | None, *, stop_at_positional: 
         use = _named(word, grammar)
         if not use.values:
             following = _values_after(use, words[at:], stop_at_positional)
-            found.wildcards.extend(word for word in following[1:] if not word.known and not word.text.startswith('"'))
+            found.wildcards.extend(
+                word for word in following[1:] if not word.known and not word.text.startswith(('"', "'"))
+            )
             use = replace(use, words=(word, *following), values=tuple(word.text for word in following))
             at += len(following)
         if not word.known and "$" in use.typed:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from envprobe.facts.host import Host
 from envprobe.facts.report import Verdicts
+from envprobe.masking.variables import masked_host
 from envprobe.whatif.assume import assume
 from envprobe.workflow.inputs import Inputs
 from envprobe.workflow.situation import Job, Situation, gather
@@ -19,7 +20,7 @@ class Observation(NamedTuple):
 
 def observe(inputs: Inputs, nvml_seconds: float, judging: Callable[[Situation], Verdicts]) -> Observation:
     situation = gather(inputs._replace(keeps_planned=True, nvml_seconds=nvml_seconds))
-    return Observation(situation.host, judging(_at_rest(situation)))
+    return Observation(masked_host(situation.host), judging(_at_rest(situation)))
 
 
 def _at_rest(situation: Situation) -> Situation:

@@ -5,11 +5,11 @@ import re
 import shlex
 from typing import NamedTuple
 
+from envprobe.audit.command_key import without_keys
 from envprobe.audit.files import digest_of
 from envprobe.importers.host_file import read_host
 from envprobe.probe.interpreter import default_python
 from envprobe.support.cache import own_folder
-from envprobe.support.secrets import mask_text
 from envprobe.workflow.inputs import Inputs
 
 
@@ -35,13 +35,13 @@ def place_of(state_dir: str | None, inputs: Inputs, scope: str) -> Place:
         "hostname": hostname,
         "saved": not inputs.local,
         "python": python and (os.path.abspath(python) if os.sep in python else python),
-        "assume": sorted(map(mask_text, inputs.assume)),
+        "assume": sorted(map(without_keys, inputs.assume)),
         "files": sorted(map(os.path.abspath, inputs.files)),
         "running": inputs.running,
         "model_dir": inputs.model_dir and os.path.abspath(inputs.model_dir),
         "matrix": sorted(map(os.path.abspath, inputs.matrix)),
         "config": inputs.config and os.path.abspath(inputs.config),
-        "command": mask_text(shlex.join(inputs.command)),
+        "command": without_keys(shlex.join(inputs.command)),
         "scope": scope,
         "rehearses": inputs.rehearses,
     }

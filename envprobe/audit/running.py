@@ -20,9 +20,9 @@ from envprobe.facts.audit import Alert, Audit, State
 from envprobe.facts.errors import InputError
 from envprobe.facts.host import TIME_FORMAT
 from envprobe.facts.report import Verdicts
+from envprobe.masking.text import mask_text
 from envprobe.render.audit import audit_document
 from envprobe.render.metrics import metrics_text
-from envprobe.support.secrets import mask_text
 from envprobe.support.writing import write_atomically
 from envprobe.workflow.inputs import Inputs
 from envprobe.workflow.situation import Situation, judge, with_whole_host

@@ -6,7 +6,7 @@ import os
 import sys
 
 from envprobe.facts.errors import InputError
-from envprobe.support.secrets import mask_text
+from envprobe.masking.text import mask_text
 from envprobe.support.text import printable
 
 

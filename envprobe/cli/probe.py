@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from envprobe.cli import options
 from envprobe.cli.output import emit, emit_json
 from envprobe.facts.fingerprint import host_document
+from envprobe.masking.variables import masked_host
 from envprobe.workflow.hosts import get_host
 
 EXAMPLE = "envprobe probe --python /opt/vllm/bin/python --json > host.json"
@@ -17,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    host = get_host(options.inputs_of(arguments))
+    host = masked_host(get_host(options.inputs_of(arguments)))
     if arguments.format == "json":
         emit_json(host_document(host))
     elif arguments.format == "collect-env":

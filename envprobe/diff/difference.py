@@ -12,6 +12,7 @@ from envprobe.facts.fingerprint import deciding_facts
 from envprobe.facts.host import Host
 from envprobe.facts.report import Finding, Report
 from envprobe.facts.traits import Trait, names_with
+from envprobe.masking.variables import mask_variable
 from envprobe.matrix.tables.reporting import order_table
 
 _ONE_GPU = re.compile(r"gpus\.\d+\.")
@@ -33,6 +34,7 @@ def compare_hosts(a: Host, b: Host) -> tuple[tuple[Difference, ...], tuple[str, 
         if left is None or right is None:
             one_sided.append(_ONE_GPU.sub("gpus.*.", path))
         elif not _same(path, left, right):
+            left, right = _shown(path, left), _shown(path, right)
             differences.append(Difference(path, left, right, path.replace("total_bytes", "total_gib") in deciding))
     if any(difference.path == "torch.version" for difference in differences):
         differences = [difference for difference in differences if difference.path != "packages.torch"]
@@ -70,6 +72,10 @@ def _value(host: Host, facts: dict[str, Any], path: str) -> Any:
     if path == "gpus" and not host.gpus_complete:
         return None
     return facts.get(path, False if root == "env" else None)
+
+
+def _shown(path: str, value: Any) -> Any:
+    return mask_variable(path.removeprefix("env."), value) if path.startswith("env.") and value else value
 
 
 def _same(path: str, left: Any, right: Any) -> bool:

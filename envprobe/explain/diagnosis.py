@@ -7,7 +7,7 @@ from envprobe.facts.log import Diagnosis, Log, Match
 from envprobe.facts.report import SEVERITIES, Finding, Fix
 from envprobe.facts.unknown import NotApplicable, Unknown
 from envprobe.judge.evaluation import Evaluation, Fired
-from envprobe.judge.report import finding_of
+from envprobe.judge.report import finding_of, masking_for
 from envprobe.matrix.rule import FixTemplate, Rule
 from envprobe.matrix.tables.logs import logs_table
 from envprobe.rules.evaluate import evaluate
@@ -60,7 +60,7 @@ def diagnose(log: Log, evaluation: Evaluation) -> tuple[Diagnosis, ...]:
 def _diagnosis(rule: Rule, match: Match, evaluation: Evaluation) -> Diagnosis:
     result = evaluation.result(rule)
     if isinstance(result, Fired):
-        finding = finding_of(result, fixes_for(result, evaluation))
+        finding = finding_of(result, evaluation, fixes_for(result, evaluation))
     else:
         fixes = tuple({fix.summary: fix for fix in _suggestions(rule, evaluation)}.values())
         finding = Finding(
@@ -68,7 +68,7 @@ def _diagnosis(rule: Rule, match: Match, evaluation: Evaluation) -> Diagnosis:
         )
     return Diagnosis(
         **{name: getattr(finding, name) for name in field_types(Finding)},
-        lines=match.excerpt.lines,
+        lines=tuple(map(masking_for(evaluation), match.excerpt.lines)),
         line_number=match.excerpt.line_number,
         confirmed=isinstance(result, Fired),
     )

@@ -10,6 +10,10 @@ from envprobe.facts.host import Absent
 
 ADAPTER_CONFIG = "adapter_config.json"
 ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)=(.*)", re.DOTALL)
+# Control characters but for tab and newline, the marks that reorder text, and halves of undecodable bytes.
+UNPRINTABLE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+# "$NAME" or "${NAME}". The other branches pass over what only looks like one, inside single quotes.
+_REFERENCE = r""""\$(\w+)"|"\$\{(\w+)\}"|'[^']*'|"(?:[^"\\]|\\.)*"|\\."""
 
 
 class Container(Struct, frozen=True):
@@ -56,7 +60,7 @@ class Flaw(Struct, frozen=True):
 
 
 class Launch(Struct, frozen=True):
-    # The whole command: `VAR=value` prefixes, wrappers, program and arguments. Secrets are already masked.
+    # The whole command: `VAR=value` prefixes, wrappers, program and arguments. These are judged and never shown.
     words: tuple[str, ...]
     # None for a command that is no known engine.
     engine: str | None = None
@@ -64,7 +68,7 @@ class Launch(Struct, frozen=True):
     entry: str | None = None
     # Where the engine's own arguments start in `words`.
     arguments_at: int = 0
-    # Words whose value is not known, as from `$(…)` or a masked secret. They are shell source, and printed as they are.
+    # Words whose value is not known, as from `$(…)` or a dropped secret. They are shell source.
     unresolved: frozenset[str] = frozenset()
     # Laid over the host's variables. False unsets one; None is set to an unknown value.
     env: dict[str, str | Absent | None] = field(default_factory=dict)
@@ -108,6 +112,10 @@ class Launch(Struct, frozen=True):
     flaws: tuple[Flaw, ...] = ()
     # For text that only looks like a launch: why it was not understood.
     unread: str | None = None
+    # The shell source that is shown in place of a word.
+    masks: dict[str, str] = field(default_factory=dict)
+    # The variables that stand for masked values, and those values. None is a secret that was dropped.
+    hidden: dict[str, str | None] = field(default_factory=dict)
 
     @property
     def arguments(self) -> tuple[str, ...]:
@@ -115,16 +123,47 @@ class Launch(Struct, frozen=True):
 
     @property
     def spelled_words(self) -> tuple[str, ...]:
-        """Each word as shell source."""
-        return tuple(word if word in self.unresolved else _quoted(word) for word in self.words)
+        """Each word as shell source, masked."""
+        return tuple(
+            self.masks.get(word) or (word if word in self.unresolved else _spelled(word)) for word in self.words
+        )
 
     @property
     def command(self) -> str:
         return " ".join(self.spelled_words)
 
+    @property
+    def masked_variables(self) -> tuple[str, ...]:
+        """Those that must be set for `command` to give the words."""
+        named = (found[1] or found[2] for found in re.finditer(_REFERENCE, self.command)) if self.hidden else ()
+        return tuple(dict.fromkeys(name for name in named if name in self.hidden))
 
-def _quoted(word: str) -> str:
+    def unmasked(self, command: str) -> str:
+        """This launch's command, or an edit of it, with the masked values back, to be read again."""
+
+        def restored(found: re.Match[str]) -> str:
+            value = self.hidden.get(found[1] or found[2])
+            return found[0] if value is None else quoted(value)
+
+        return re.sub(_REFERENCE, restored, command) if self.hidden else command
+
+
+def quoted(text: str) -> str:
+    """Shell source for the text. What a terminal would act on is written in bash's escapes."""
+    if text.isprintable():
+        return shlex.quote(text)
+    pieces = re.split(f"({UNPRINTABLE}+)", text)
+    return "".join(_escaped(piece) if index % 2 else shlex.quote(piece) for index, piece in enumerate(pieces) if piece)
+
+
+def _escaped(text: str) -> str:
+    # Only these halves stand for bytes that could not be decoded.
+    data = re.sub("[\ud800-\udc7f\udd00-\udfff]", "?", text).encode(errors="surrogateescape")
+    return "$'" + "".join(f"\\x{byte:02x}" for byte in data) + "'"
+
+
+def _spelled(word: str) -> str:
     # A shell takes 'A=b c' for a program's name, but A='b c' for an assignment.
     if assignment := ASSIGNMENT.fullmatch(word):
-        return f"{assignment[1]}={shlex.quote(assignment[2])}"
-    return shlex.quote(word)
+        return f"{assignment[1]}={quoted(assignment[2])}"
+    return quoted(word)

@@ -6,7 +6,7 @@ from envprobe.facts.report import Finding, LaunchSummary
 
 
 class Excerpt(Struct, frozen=True):
-    """Lines without their prefixes or secrets. `line_number` is that of the last."""
+    """Lines without their prefixes or secrets. `line_number` is that of the exception, or of the line that matched."""
 
     lines: tuple[str, ...]
     line_number: int

@@ -73,6 +73,8 @@ class Fix(Struct, frozen=True):
     adds_warnings: tuple[str, ...] = ()
     # That of the launch with this fix, or why there could be none.
     rehearsal: Rehearsal | None = None
+    # Those that stand for masked values in `command`, and must be set before it is run.
+    variables: tuple[str, ...] = ()
 
 
 class Finding(Struct, frozen=True):

@@ -15,9 +15,10 @@ from envprobe.facts.fleet import Collection, Missed
 from envprobe.facts.host import TIME_FORMAT
 from envprobe.fleet.ssh import REPLY_LIMIT, Reply, expanded, run_everywhere
 from envprobe.importers.host_file import parse_host
+from envprobe.masking.text import mask_text
+from envprobe.masking.variables import masked_host
 from envprobe.support.host_names import natural_order
 from envprobe.support.reading import decode_text
-from envprobe.support.secrets import mask_text
 from envprobe.support.text import size
 from envprobe.support.writing import write_atomically
 
@@ -93,4 +94,4 @@ def _keep(path: str, node: str, reply: Reply, seconds: float) -> None:
         raise InputError("its reply is no fingerprint, and names no GPU")
     host = replace(host, collected_at=host.collected_at or time.strftime(TIME_FORMAT, time.gmtime()))
     # Under the name that reached it: a node's own idea of its name may be "localhost", or another node's.
-    write_atomically(path, json.dumps({**host_document(host), "node": node}).encode() + b"\n")
+    write_atomically(path, json.dumps({**host_document(masked_host(host)), "node": node}).encode() + b"\n")

@@ -15,6 +15,7 @@ from envprobe.fleet.grouping import Reports, groups_of
 from envprobe.fleet.host_key import HostKey
 from envprobe.fleet.judging import Judge
 from envprobe.launch.config import load_config
+from envprobe.masking.variables import masked_assumptions
 from envprobe.whatif.assume import parse_assumptions
 from envprobe.workflow.inputs import Inputs
 from envprobe.workflow.knowledge import load_matrix
@@ -52,7 +53,7 @@ def survey_fleet(paths: Sequence[str], inputs: Inputs, stale_hours: float = STAL
         groups=groups,
         findings=_findings(census, reports, None, functools.partial(mended, fixes=True)),
         hosts=_hosts(census, stale_hours),
-        assumed=assumptions,
+        assumed=masked_assumptions(assumptions),
         breaks=_findings(census, reports, before, functools.partial(mended, fixes=True)) if before else (),
         mends=_findings(census, before, reports, functools.partial(as_they_are.report, fixes=False)) if before else (),
         skipped=census.skipped,

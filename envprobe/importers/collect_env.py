@@ -5,7 +5,7 @@ import re
 from envprobe.facts.host import Gpu
 from envprobe.importers.reading import Reading, dotted, found, platform_facts, version
 from envprobe.importers.sections import Section, labelled
-from envprobe.support.secrets import mask_variable
+from envprobe.support.secrets import without_secret
 
 _OWN_LABELS = (
     "is debug build",
@@ -76,7 +76,7 @@ def _variables(lines: list[str]) -> dict[str, str]:
     for line in lines:
         assignment = _VARIABLE.fullmatch(line) if expected else None
         if assignment and not _COMMAND.search(line):
-            variables.setdefault(assignment[1], mask_variable(assignment[1], assignment[2]))
+            variables.setdefault(assignment[1], without_secret(assignment[1], assignment[2]))
         elif variables or assignment or line.startswith(("#", "$")):
             expected = False
         elif labelled(line)[0] == "gpu topology" or line.lower() == "environment variables":

@@ -9,7 +9,7 @@ from envprobe.facts.errors import InputError
 from envprobe.facts.host import Environment, Host
 from envprobe.importers.validate import require_few_gpus, sound_host
 from envprobe.support.reading import parse_json
-from envprobe.support.secrets import mask_value, mask_variable
+from envprobe.support.secrets import mask_value, without_secret
 from envprobe.support.versions import normalise_name
 
 _Interpreter = TypeVar("_Interpreter", bound=Environment)
@@ -40,8 +40,8 @@ def host_in(document: object, name: str) -> Host:
     host = sound_host(host, name)
     return replace(
         _with_normal_names(host),
-        env={variable: mask_variable(variable, value) for variable, value in host.env.items()},
-        assumed={path: mask_variable(path.removeprefix("env."), text) for path, text in host.assumed.items()},
+        env={variable: without_secret(variable, value) for variable, value in host.env.items()},
+        assumed={path: without_secret(path.removeprefix("env."), text) for path, text in host.assumed.items()},
         missing={path: mask_value(reason) for path, reason in host.missing.items()},
         environments={path: _with_normal_names(other) for path, other in host.environments.items()},
     )

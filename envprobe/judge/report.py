@@ -9,11 +9,13 @@ from envprobe.facts.host import Host
 from envprobe.facts.report import SEVERITIES, Finding, Fix, LaunchSummary, Report
 from envprobe.judge.coverage import coverage_of, with_coverage
 from envprobe.judge.evaluation import Evaluation, Fired
+from envprobe.masking.variables import hidden_of
 from envprobe.matrix.rule import Matrix
 from envprobe.matrix.tables.reporting import missing_table
 from envprobe.rules.context import Context
 from envprobe.subjects.devices import devices
 from envprobe.subjects.memory import memory
+from envprobe.support.secrets import without_copies
 
 Value = TypeVar("Value")
 FindFixes = Callable[[Fired, Evaluation], tuple[Fix, ...]]
@@ -34,11 +36,11 @@ def report_of(evaluation: Evaluation, find_fixes: FindFixes | None = None) -> Re
     launch = evaluation.launch
     context = evaluation.neighbours[-1]
     findings = tuple(
-        finding_of(fired, find_fixes(fired, evaluation) if find_fixes else ())
+        finding_of(fired, evaluation, find_fixes(fired, evaluation) if find_fixes else ())
         for fired in evaluation.fired(*SEVERITIES)
     )
     unchecked = tuple(evaluation.unchecked())
-    findings += tuple(map(_as_note, evaluation.fired_in_newest_release(unchecked)))
+    findings += tuple(_as_note(fired, evaluation) for fired in evaluation.fired_in_newest_release(unchecked))
     coverage = coverage_of(evaluation, unchecked)
     essentials = [path for paths in coverage.values() for path in paths]
     paths = dict.fromkeys([*essentials, *(path for rule in unchecked for path in rule.missing)])
@@ -54,11 +56,21 @@ def report_of(evaluation: Evaluation, find_fixes: FindFixes | None = None) -> Re
     return with_coverage(report, coverage)
 
 
-def finding_of(fired: Fired, fixes: tuple[Fix, ...] = ()) -> Finding:
+def finding_of(fired: Fired, evaluation: Evaluation, fixes: tuple[Fix, ...] = ()) -> Finding:
     rule = fired.rule
+    shown = masking_for(evaluation)
+    fixes = tuple(replace(fix, summary=shown(fix.summary)) for fix in fixes)
     return Finding(
-        rule.id, fired.severity, rule.category, rule.scope, rule.title, fired.detail, rule.sources, fixes=fixes
+        rule.id, fired.severity, rule.category, rule.scope, rule.title, shown(fired.detail), rule.sources, fixes=fixes
     )
+
+
+def masking_for(evaluation: Evaluation) -> Callable[[str], str]:
+    """Takes the masked values of its launch and host out of a text. Rules judge the real ones, and may quote them."""
+    launch = evaluation.launch
+    values = [value for name, text in evaluation.host.env.items() for value in hidden_of(name, text)]
+    values += filter(None, launch.hidden.values()) if launch else ()
+    return lambda text: without_copies(text, values, launch.model if launch else None) if values else text
 
 
 def summary_of(context: Context) -> LaunchSummary:
@@ -83,8 +95,8 @@ def if_known(fact: Callable[[Context], Value], context: Context) -> Value | None
         return None
 
 
-def _as_note(fired: Fired) -> Finding:
-    finding = finding_of(fired)
+def _as_note(fired: Fired, evaluation: Evaluation) -> Finding:
+    finding = finding_of(fired, evaluation)
     newest = f"{fired.context.spec.title} {fired.context.version}"
     detail = f"This holds for {newest}, the newest release that envprobe knows. {finding.detail}"
     return replace(finding, severity="info", detail=detail)

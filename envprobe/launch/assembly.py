@@ -1,25 +1,36 @@
 """From a command that was found to the finished Launch: its secrets masked, its model, files and interpreter named."""
 
+from collections.abc import Mapping
+
 from envprobe.facts.host import Absent
 from envprobe.facts.launch import Launch
 from envprobe.launch.engine_inputs import NamedInputs, read_inputs
 from envprobe.launch.following import Found
 from envprobe.launch.interpreter import environment_of, interpreter_of
-from envprobe.launch.masking import masked_variable, masked_words, secret_values
+from envprobe.launch.masking import Masker, hidden_in_document
 from envprobe.launch.named_files import NamedFiles
 from envprobe.launch.ports import busy_ports
 from envprobe.launch.setting import Setting
 from envprobe.launch.words import is_known, known, spelled, without_lost_quotes
+from envprobe.support.secrets import credentials_in, key_like_parts, without_secret
 
 
-def assemble(found: Found) -> Launch:
+def assemble(found: Found, hidden: Mapping[str, str | None] | None = None) -> Launch:
+    """`hidden` is that of the launch which this one is an edit of."""
     start = found.entry_point
     setting = found.setting
-    words = safe_words(found)
-    secrets = secret_values(found.words, words)
+    masker = Masker(found.words, start.engine if start else None, start.entry if start else None, hidden or {})
+    words = [without_lost_quotes(word) for word in masker.without_secrets(found.words)]
     arguments = words[found.arguments_at :]
     files = NamedFiles(setting)
     named = read_inputs(start.engine, start.entry, arguments, files) if start else NamedInputs()
+    shown = masker.shown(words, found.arguments_at, named.model)
+    masks = _masks(words, shown, named.model)
+    # A word in the model's place may be a key that lost its flag, or a URL with a password.
+    model = None if named.model in masks or credentials_in(named.model or "") else named.model
+    env = {name: _recorded(name, value, masker) for name, value in setting.env.items()}
+    for value in hidden_in_document(files.contents):
+        masker.variable("SECRET", value)
     interpreter = interpreter_of(found.program, setting)
     names_environment = "/" in found.program or not (setting.path_is_certain and is_known(found.program))
     names_environment = names_environment and not setting.container
@@ -29,7 +40,7 @@ def assemble(found: Found) -> Launch:
         entry=start.entry if start else None,
         arguments_at=found.arguments_at,
         unresolved=frozenset(spelled(word) for word in words if not is_known(word)),
-        env={name: None if value in secrets else _recorded(name, value) for name, value in setting.env.items()},
+        env=env,
         inherits_env=setting.inherits_env,
         knows_env=setting.knows_env,
         name=setting.name,
@@ -38,8 +49,8 @@ def assemble(found: Found) -> Launch:
         interpreter=interpreter,
         knows_interpreter=bool(interpreter)
         or not (setting.changes_packages or (setting.local and start and names_environment)),
-        model=known(named.model),
-        model_path_absent=_is_absent(named.model, setting),
+        model=known(model),
+        model_path_absent=_is_absent(model, setting),
         revision=known(named.revision),
         files=files.contents,
         paths=files.exists,
@@ -51,13 +62,20 @@ def assemble(found: Found) -> Launch:
         memlock_bytes=setting.memlock_bytes,
         open_files=setting.open_files,
         flaws=setting.flaws,
+        masks=masks,
+        hidden=masker.hidden,
     )
 
 
-def safe_words(found: Found) -> list[str]:
-    """One for each of its words."""
-    engine = found.entry_point.engine if found.entry_point else None
-    return [without_lost_quotes(word) for word in masked_words(found.words, engine)]
+def _masks(words: list[str], shown: list[str], model: str | None) -> dict[str, str]:
+    """A word that is shown in one place is shown in all, unless it looks like a key."""
+    pairs = list(zip(words, shown, strict=True))
+    public = {word for word, mask in pairs if word == mask and (word == model or not key_like_parts(word))}
+    return {
+        word if is_known(word) else spelled(word): spelled(mask)
+        for word, mask in pairs
+        if word != mask and word not in public
+    }
 
 
 def _is_absent(path: str | None, setting: Setting) -> bool:
@@ -66,8 +84,10 @@ def _is_absent(path: str | None, setting: Setting) -> bool:
     return False in files.exists.values()
 
 
-def _recorded(name: str, value: str | Absent) -> str | Absent | None:
+def _recorded(name: str, value: str | Absent, masker: Masker) -> str | Absent | None:
     if value is False:
         return False
-    masked = without_lost_quotes(masked_variable(name, value))
-    return masked if is_known(masked) else None
+    if value in masker.dropped or without_secret(name, value) != value or not is_known(without_lost_quotes(value)):
+        return None
+    masker.variable(name, value)
+    return value

@@ -18,7 +18,12 @@ def launch_from_words(words: Sequence[str], *, local: bool) -> Launch:
     if len(words) == 1 and " " in words[0]:
         return launch_from_text(words[0], local=local)
     setting = Setting(local)
-    return assemble(_the_one(follow([from_argument(word) for word in words], setting), setting))
+    # After `bash -c` a shell does see the word.
+    arguments = [
+        outside_text(word) if " " in word and re.fullmatch(r"-[a-z]*c", before) else from_argument(word)
+        for before, word in zip(["", *words], words, strict=False)
+    ]
+    return assemble(_the_one(follow(arguments, setting), setting))
 
 
 def launch_from_text(text: str, *, local: bool) -> Launch:

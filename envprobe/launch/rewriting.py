@@ -13,7 +13,7 @@ from envprobe.launch.interpreter import interpreter_of
 from envprobe.launch.setting import Setting
 from envprobe.launch.words import reference
 
-_FROM_THE_WORDS = ("words", "arguments_at", "unresolved")
+_FROM_THE_WORDS = ("words", "arguments_at", "unresolved", "masks", "hidden")
 
 
 def rewritten(launch: Launch, text: str, *, local: bool) -> Launch:
@@ -21,7 +21,7 @@ def rewritten(launch: Launch, text: str, *, local: bool) -> Launch:
     if text == launch.command:
         return launch
     setting = _around(launch, local)
-    before, after = (assemble(found_in_text(command, setting)) for command in (launch.command, text))
+    before, after = (_read(launch, command, setting) for command in (launch.command, text))
     changes: dict[str, Any] = {name: getattr(after, name) for name in _FROM_THE_WORDS}
     for name in Launch.__struct_fields__:
         kept, old, new = (getattr(one, name) for one in (launch, before, after))
@@ -33,7 +33,7 @@ def rewritten(launch: Launch, text: str, *, local: bool) -> Launch:
 def interpreter_here(launch: Launch) -> str | None:
     """The Python that another host's launch would run on this machine."""
     try:
-        found = found_in_text(launch.command, _around(launch, local=True))
+        found = found_in_text(launch.unmasked(launch.command), _around(launch, local=True))
     except InputError:
         return None
     return interpreter_of(found.program, found.setting)
@@ -41,7 +41,7 @@ def interpreter_here(launch: Launch) -> str | None:
 
 def surroundings(launch: Launch) -> list[str]:
     """What a launch has from its file or process that its command does not say."""
-    alone = assemble(found_in_text(launch.command, Setting(local=False)))
+    alone = _read(launch, launch.command, Setting(local=False))
     variables = [name for name, value in launch.env.items() if alone.env.get(name, False) != value]
     parts = {
         "container": launch.container is not None and alone.container is None,
@@ -52,11 +52,15 @@ def surroundings(launch: Launch) -> list[str]:
     return [part for part, applies in parts.items() if applies]
 
 
+def _read(launch: Launch, command: str, setting: Setting) -> Launch:
+    return assemble(found_in_text(launch.unmasked(command), setting), launch.hidden)
+
+
 def _around(launch: Launch, local: bool) -> Setting:
     starts_container = launch.container is not None and launch.container.options_at is not None
     if starts_container:
         return Setting(local, launch.origin, launch.name)
-    spelled_out = assemble(found_in_text(launch.command, Setting(local=False))).env
+    spelled_out = _read(launch, launch.command, Setting(local=False)).env
     return Setting(
         local,
         launch.origin,

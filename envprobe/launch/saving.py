@@ -19,8 +19,8 @@ from envprobe.launch.config import Planned, planned_in
 from envprobe.launch.patching import Edit, applied, edits_for
 from envprobe.launch.setting import Setting
 from envprobe.launch.words import spelled
+from envprobe.masking.text import mask_text
 from envprobe.support.reading import MIB, decode_text, parse_toml, read_bytes
-from envprobe.support.secrets import mask_text
 from envprobe.support.writing import nearest_existing, write_atomically
 
 # What gives one character of a string's value, after any escaped line breaks, which give none.
@@ -44,6 +44,8 @@ def save_launch(path: str, name: str, command: str, original: Launch | None = No
         if own is not None and assemble(found_in_text(own, setting)).command != original.command:
             raise InputError(f"{path}: {original.name} has changed there since it was read; start envprobe again")
         source = own or source
+    if original and not source:
+        command = original.unmasked(command)
     edits = edits_for(source, command, setting) if source else []
     saved = applied(source, edits) if source else command
     _keep_keys_private(path, saved, source or "", [edit.text for edit in edits] if source else [command], setting)

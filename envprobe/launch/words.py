@@ -7,8 +7,8 @@ can hold. Such a word can be joined to others, stored in a variable and handed t
 import re
 import shlex
 
-from envprobe.facts.launch import ASSIGNMENT
-from envprobe.support.secrets import is_secret_name
+from envprobe.facts.launch import ASSIGNMENT, quoted
+from envprobe.support.secrets import is_secret
 
 EDGE = "\0"
 NAME = r"[A-Za-z_][A-Za-z0-9_]*"
@@ -31,7 +31,7 @@ def reference(name: str) -> str:
 
 def substituted(name: str, value: str) -> str:
     """A variable's value for use in a word. A secret stays a reference, and so does a value grown beyond reason."""
-    return reference(name) if is_secret_name(name) or len(value) > 2**14 else value
+    return reference(name) if is_secret(name, value) or len(value) > 2**14 else value
 
 
 def is_known(word: str) -> bool:
@@ -58,33 +58,48 @@ def spelled(word: str) -> str:
     assignment = ASSIGNMENT.fullmatch(word)
     head, rest = (f"{assignment[1]}=", assignment[2]) if assignment else ("", word)
     parts = rest.split(EDGE) if rest.count(EDGE) % 2 == 0 else [rest.replace(EDGE, "")]
+    if len(parts) > 1 and all(part.startswith("'") for part in parts[1::2]):
+        # Text that only looks like an expansion.
+        flag = parts[0] if re.fullmatch(r"--?[\w.-]+=", parts[0]) else ""
+        text = "".join(unquoted(part) if index % 2 else part for index, part in enumerate(parts))
+        return head + flag + quoted(text.removeprefix(flag))
     if len(parts) == 3 and not parts[2]:
-        if parts[1].startswith("'"):
-            return head + parts[0] + parts[1]
         if not head and not parts[0] and parts[1].endswith(" "):
             return parts[1].rstrip()
         if re.fullmatch(r"(--?[\w.-]+=)?", parts[0]):
             return f'{head}{parts[0]}"{parts[1].rstrip()}"'
     return head + "".join(
-        _braced(part.rstrip()) if index % 2 else shlex.quote(part) for index, part in enumerate(parts) if part
+        _braced(part.rstrip()) if index % 2 else quoted(part) for index, part in enumerate(parts) if part
     )
 
 
+def unquoted(source: str) -> str:
+    """The text of an unknown part that is in single quotes."""
+    return source[1:-1].replace("'\"'\"'", "'")
+
+
 def _braced(source: str) -> str:
+    if source.startswith("'"):
+        return quoted(unquoted(source))
     return f'"${{{source[1:]}}}"' if re.fullmatch(rf"\${NAME}", source) else f'"{source}"'
 
 
 def from_argument(argument: str) -> str:
-    """One word of argv. It may be a printed command that lost its quotes, so what `spelled` writes is recognised."""
+    """One word of argv. A variable in it may be meant for a shell that never saw it: it is unknown, and stays text."""
     argument = outside_text(argument)
     if "$" not in argument:
         return argument
     if whole := re.fullmatch(rf"([\w.-]+=)?(\$(?:{NAME}|[0-9@]))", argument):
-        return (whole[1] or "") + unknown(whole[2])
-    return re.sub(rf"\$\{{({NAME})\}}", lambda match: reference(match[1]), argument)
+        return (whole[1] or "") + _as_text(whole[2])
+    # A printed command that lost its quotes has ${SECRET} inside JSON, whose other members can still be judged.
+    return re.sub(rf"\$\{{(?!SECRET(_\d+)?\}}){NAME}\}}", lambda match: _as_text(match[0]), argument)
+
+
+def _as_text(source: str) -> str:
+    return unknown(shlex.quote(source))
 
 
 def without_lost_quotes(word: str) -> str:
     """A literal `$(…)` was meant for a shell that never saw it: its value is unknown, and it stays text."""
     lost = is_known(word) and re.fullmatch(r"([\w.-]+=)?(\$\(.*\)|\$\{.*\})", word)
-    return (lost[1] or "") + unknown(shlex.quote(lost[2])) if lost else word
+    return (lost[1] or "") + _as_text(lost[2]) if lost else word

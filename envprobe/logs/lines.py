@@ -12,7 +12,7 @@ from envprobe.matrix.tables.logs import logs_table
 from envprobe.support.reading import MIB, open_input
 from envprobe.support.text import without_ansi
 
-# vLLM prints its whole config in one line of some 10,000 characters. The rest of a longer one is dropped.
+# vLLM prints its whole config in one line of some 10,000 characters. Of a far longer one, both ends are read.
 MAX_LINE = 32_000
 _MAX_PREFIXES = 8
 # Pasting often loses the escape character of a colour code and keeps the rest.
@@ -37,13 +37,18 @@ def raw_lines(path: str) -> Iterator[str]:
         while chunk:
             *lines, rest = (rest + decoder.decode(chunk)).split(end)
             yield from lines
-            rest = rest[:MAX_LINE]
+            rest = _both_ends(rest)
             chunk = stream.read(MIB)
         yield rest
 
 
+def _both_ends(line: str) -> str:
+    """A progress bar can run on for megabytes before the error."""
+    return line if len(line) <= 2 * MAX_LINE else line[:MAX_LINE] + line[-MAX_LINE:]
+
+
 def cleaned(raw: str) -> Line:
-    text = raw[:MAX_LINE]
+    text = _both_ends(raw)
     if text.startswith('{"log":'):
         text = _from_docker_json(text)
     # A progress bar redraws its line, and what is printed meanwhile lands after the last carriage return.

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
@@ -11,20 +11,29 @@ from envprobe.facts.errors import InputError
 from envprobe.facts.log import Excerpt, Log, Match
 from envprobe.logs.lines import Line, cleaned, raw_lines
 from envprobe.logs.settings import rebuilt_command
+from envprobe.masking.text import mask_quoted, mask_text
 from envprobe.matrix.rule import Rule
 from envprobe.matrix.tables.logs import logs_table
-from envprobe.support.secrets import mask_text
 
 _EXCEPTION = re.compile(
     r"\s*(?:[\w.]*(?:Error|Exception|Interrupt|Exit)\b(?:\(\w+\))?(?::|$)|[\w.-]+(?: [\w.-]+)? ?: error: )"
 )
 # There are more of them than `re` keeps compiled.
 _signature = functools.cache(re.compile)
+_EXCEPTION_WITHIN = re.compile(r"(?<![\w.'\"])[A-Za-z][\w.]{1,80}(?:Error|Exception): ")
+# Such an exception says what is wrong in the lines after its first.
+_HEADING = re.compile(r"(?:validation errors? for \S+|:)$")
 _UNDERLINE = re.compile(r"[\s^~]*")
 _ALARMING = re.compile(r"rror|RROR|xception|WARN|ail|annot|not |nvalid|assert")
 _ROUTINE = ("INFO", "DEBUG")
 _SHOWN_LENGTH = 600
+# A signature is sought in so much of a line at a time, since some take quadratic time.
 _SEARCHED_LENGTH = 2000
+_OVERLAP = 500
+# Lines that differ only in their numbers and ids are read so many times.
+_MOST_ALIKE = 50
+_NUMBERED = re.compile(r"\d[\w-]*")
+_MOST_FURTHER_LINES = 6
 # Past this many distinct lines, only those that look alarming are held against every signature.
 _CLOSELY_READ = 20_000
 _REMEMBERED = 100_000
@@ -48,9 +57,20 @@ def _scanned(lines: Iterable[str], rules: Sequence[Rule]) -> "_Scan":
     for number, raw in enumerate(lines, 1):
         start = raw[:160]
         if raw and (("INFO" not in start and "DEBUG" not in start) or "ERROR" in start or worth_reading.search(raw)):
-            scan.take(number, cleaned(raw))
+            for line in _parts(cleaned(raw)):
+                scan.take(number, line)
         scan.is_empty = scan.is_empty and not raw.strip()
     return scan
+
+
+def _parts(line: Line) -> tuple[Line, ...]:
+    """An exception that was printed behind a progress bar is a line of its own."""
+    text = line.text
+    is_behind = len(text) > _SHOWN_LENGTH and line.level in (None, "ERROR") and not _EXCEPTION.match(text)
+    within = _EXCEPTION_WITHIN.search(text) if is_behind else None
+    if within is None:
+        return (line,)
+    return line._replace(text=text[: within.start()]), line._replace(text=text[within.start() :])
 
 
 class _Clues:
@@ -101,6 +121,9 @@ class _Scan:
         self.seen: set[int] = set()
         self.frames: dict[str, deque[str]] = {}
         self.ignoring: set[str] = set()
+        self.alike: Counter[int] = Counter()
+        # The writer of the root exception, while its message goes on.
+        self.continuing: str | None = None
 
     def take(self, number: int, line: Line) -> None:
         text = line.text
@@ -111,6 +134,8 @@ class _Scan:
             self.reached_collectives = False
             return
         exception = _EXCEPTION.match(text) is not None
+        if self.continuing == line.writer:
+            self._continue_root(number, text, exception)
         frames = self._frames_before(line, exception)
         stopped_nothing = (
             line.level in (*_ROUTINE, "WARNING") or line.writer in self.ignoring or "Warning: " in text[:300]
@@ -122,7 +147,12 @@ class _Scan:
             return
         if len(self.seen) >= _REMEMBERED:
             self.seen.clear()
+            self.alike.clear()
         self.seen.add(key)
+        shape = hash((_NUMBERED.sub("", re.sub(r"\b[a-f]+(?=\d)", "", text)), stopped_nothing))
+        self.alike[shape] += 1
+        if self.alike[shape] > _MOST_ALIKE:
+            return
         self.distinct += 1
         if self.distinct <= _CLOSELY_READ:
             self.clues.take(text)
@@ -130,12 +160,24 @@ class _Scan:
         elif not (exception or _ALARMING.search(text)):
             return
         excerpt = Excerpt((*frames, text) if exception else (text,), number)
-        self._match(text, excerpt, None if stopped_nothing else max(self.failures - (not exception and not frames), 0))
+        failure = None if stopped_nothing else max(self.failures - (not exception and not frames), 0)
+        for start in range(0, max(len(text) - _OVERLAP, 1), _SEARCHED_LENGTH - _OVERLAP):
+            self._match(text, start, excerpt, failure)
         if exception and frames:
             self._complete_matches_in(frames[-1].strip(), excerpt)
         if exception and not stopped_nothing and not self.wrappers.search(text):
-            self.root = self.root or _shown(excerpt)
+            if self.root is None:
+                self.root = _shown(excerpt)
+                self.continuing = line.writer if _HEADING.search(text[-200:]) else None
             self.failures += 1
+
+    def _continue_root(self, number: int, text: str, exception: bool) -> None:
+        root = self.root
+        has_ended = exception or text.lstrip().startswith(("Traceback", "For further information", "File ", "["))
+        if root is None or has_ended or number > root.line_number + _MOST_FURTHER_LINES:
+            self.continuing = None
+        else:
+            self.root = replace(root, lines=(*root.lines, _cut(mask_quoted(text[:_SEARCHED_LENGTH]))))
 
     def _frames_before(self, line: Line, exception: bool) -> tuple[str, ...]:
         """The innermost frame of the traceback that this line's writer is in the middle of."""
@@ -154,10 +196,10 @@ class _Scan:
             frames.append(f"  {text[:_SHOWN_LENGTH]}")
         return tuple(frames or ())
 
-    def _match(self, text: str, excerpt: Excerpt, failure: int | None) -> None:
-        searched = text[:_SEARCHED_LENGTH]
+    def _match(self, text: str, start: int, whole: Excerpt, failure: int | None) -> None:
         for rule, signature in self.signatures:
-            if found := signature.search(searched):
+            if found := signature.search(text, start, start + _SEARCHED_LENGTH):
+                excerpt = whole if found.start() < _SHOWN_LENGTH else _from(found.start(), whole)
                 earlier = self.matches.get(rule)
                 if earlier is None or (earlier.failure is None and failure is not None):
                     self.matches[rule] = Match(rule, _shown(excerpt), failure, len(found[0]))
@@ -183,8 +225,15 @@ class _Scan:
         )
 
 
+def _from(start: int, excerpt: Excerpt) -> Excerpt:
+    return replace(excerpt, lines=(*excerpt.lines[:-1], "…" + excerpt.lines[-1][start:]))
+
+
 def _shown(excerpt: Excerpt) -> Excerpt:
-    lines = (mask_text(line[:_SEARCHED_LENGTH]) for line in excerpt.lines)
-    return Excerpt(
-        tuple(line if len(line) <= _SHOWN_LENGTH else line[:_SHOWN_LENGTH] + "…" for line in lines), excerpt.line_number
-    )
+    """The lines before the last are source code, whose names hold no values."""
+    *code, last = (line[:_SEARCHED_LENGTH] for line in excerpt.lines)
+    return replace(excerpt, lines=tuple(map(_cut, (*map(mask_text, code), mask_quoted(last)))))
+
+
+def _cut(line: str) -> str:
+    return line if len(line) <= _SHOWN_LENGTH else line[:_SHOWN_LENGTH] + "…"

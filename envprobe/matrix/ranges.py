@@ -1,6 +1,6 @@
 """One table of one package over all its releases, as matrix/releases/ stores it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +21,10 @@ class RangedTable:
             return None
         spans = {text for text in self._span_texts if position in self._span(text)}
         return {name: runs[text] for name, runs in self._entries.items() for text in runs if text in spans}
+
+    @property
+    def names(self) -> Iterable[str]:
+        return self._entries.keys()
 
     def values_of(self, name: str) -> list[Any]:
         return list(self._entries.get(name, {}).values())

@@ -46,6 +46,11 @@ def flag_forms(package: str, name: str) -> list[Flag]:
     return [flag_from(name, entry) for entry in _ranged(package, "flags").values_of(name)]
 
 
+def every_name(package: str, table: str) -> tuple[str, ...]:
+    """The names that the table has in any release."""
+    return tuple(_ranged(package, table).names)
+
+
 def history(package: str, table: str, name: str) -> tuple[str, ...]:
     """The versions whose table has the name, oldest first."""
     return _ranged(package, table).versions_with(name)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from envprobe.matrix.tables.hosts import probe_table
 from envprobe.probe.tree import DISK, Tree
-from envprobe.support.secrets import mask_variable
+from envprobe.support.secrets import without_secret
 
 # A launch's own variables: False unsets one, and None is a value that could not be worked out.
 Overrides = Mapping[str, str | bool | None]
@@ -14,7 +14,7 @@ def relevant_variables(variables: Mapping[str, str], tree: Tree) -> dict[str, st
     # NCCL applies its files' settings to whatever the environment leaves unset.
     own_file = variables.get("NCCL_CONF_FILE") or f"{variables.get('HOME', '')}/.nccl.conf"
     every = {**_settings(tree.text("/etc/nccl.conf")), **_settings(DISK.text(own_file)), **variables}
-    return {name: mask_variable(name, every[name]) for name in sorted(every) if bears_on_launches(name)}
+    return {name: without_secret(name, every[name]) for name in sorted(every) if bears_on_launches(name)}
 
 
 def bears_on_launches(name: str) -> bool:

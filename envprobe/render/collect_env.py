@@ -8,7 +8,7 @@ from envprobe import __version__
 from envprobe.facts.host import UNLIMITED, Gpu, Host
 from envprobe.matrix.tables.hosts import probe_table
 from envprobe.render.topology import aligned, network_cards
-from envprobe.support.text import printable, size
+from envprobe.support.text import one_line, size
 
 _UNKNOWN = "Could not collect"
 # These name half the world's machines and accounts, and are ordinary words in a path or a version.
@@ -36,7 +36,7 @@ def collect_env_text(host: Host) -> str:
         lines += _masked([f"With these assumed, not found: {', '.join(host.assumed)}"], host)
     for title, body in sections.items():
         lines += ["", "=" * 30, title.center(30).rstrip(), "=" * 30, *body]
-    return printable("\n".join(lines))
+    return "\n".join(map(one_line, lines))
 
 
 def _masked(lines: list[str], host: Host) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from envprobe.facts.fingerprint import host_document
 from envprobe.facts.host import Host
+from envprobe.masking.variables import masked_host
 from envprobe.render.comparison import fact_text
 
 _SHOWN_OTHERWISE = ("schema_version", "missing", "assumed")
@@ -20,7 +21,7 @@ class FactRow(NamedTuple):
 
 def fact_rows(host: Host) -> list[FactRow]:
     """What is unknown is listed only where the reason is known."""
-    document = {key: value for key, value in host_document(host).items() if key not in _SHOWN_OTHERWISE}
+    document = {key: value for key, value in host_document(masked_host(host)).items() if key not in _SHOWN_OTHERWISE}
     known = {path: fact_text(path, value) for path, value in _leaves(document, "")}
     unknown = {path: f"unknown: {reason}" for path, reason in host.missing.items() if path not in known}
     return [

@@ -68,12 +68,27 @@ def _fix_lines(fix: Fix, label: str, original: str | None, style: Style) -> list
         what_if = shlex.join(word for path, text in fix.assume.items() for word in ("--assume", f"{path}={text}"))
         lines.append(f"{INDENT}  {style(f'as in {what_if}', 'dim')}")
     if fix.command:
-        words = changed_words(fix.command, original)
+        words = changed_words(_in_one_line(fix.command), original and _in_one_line(original))
         lines.append(
             f"{INDENT}  " + " ".join(style(word, "bold", "green") if new else style(word) for word, new in words)
         )
+    if fix.variables:
+        lines += style.wrapped(how_to_supply(fix), INDENT + "  ", "dim")
     return lines
 
 
 def note_lines(notes: Iterable[str], style: Style) -> list[str]:
     return [line for note in notes for line in style.wrapped(f"Note: {note}", "", "yellow")]
+
+
+def how_to_supply(fix: Fix) -> str:
+    return f"First set {', '.join(fix.variables)} to what your launch has there. Such values are masked."
+
+
+def _in_one_line(command: str) -> str:
+    """The same words for bash, with the line breaks and tabs inside quotes as escapes."""
+
+    def escaped(found: re.Match[str]) -> str:
+        return found[0].replace("\n", "'$'\\n''").replace("\t", "'$'\\t''") if found[1] else found[0]
+
+    return re.sub(r"""('[^']*')|"(?:\\.|[^"\\])*\"""", escaped, command)

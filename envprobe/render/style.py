@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple, TextIO
 
-from envprobe.support.text import printable
+from envprobe.support.text import one_line
 
 _CODES = {
     "bold": "1",
@@ -27,7 +27,7 @@ class Style(NamedTuple):
 
     def __call__(self, text: str, *looks: str) -> str:
         """The text, safe for a terminal, in these looks: "bold", "dim" or a colour."""
-        text = printable(text)
+        text = one_line(text)
         return (
             f"\x1b[{';'.join(_CODES[look] for look in looks)}m{text}\x1b[0m" if self.colour and looks and text else text
         )

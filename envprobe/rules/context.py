@@ -15,6 +15,7 @@ from envprobe.matrix.release import Release
 from envprobe.rules.answers import CachePolicy, NodeRanks, ParallelSizes, Share
 from envprobe.rules.result import Change
 from envprobe.structure.layout import Shard, ShardLayout
+from envprobe.support.secrets import MASK, is_secret_name
 from envprobe.support.versions import parse_version, satisfies
 
 Arguments = ParamSpec("Arguments")
@@ -134,9 +135,11 @@ class Context:
     def variable(self, name: str) -> str | Absent:
         launch = self.launch_or_none
         if launch is None or (name not in launch.env and (launch.knows_env or name in self.host.env)):
-            return self.host.env.get(name, False)
-        value = launch.env.get(name)
-        if value is None:
+            value: str | Absent | None = self.host.env.get(name, False)
+        else:
+            value = launch.env.get(name)
+        # A saved fingerprint has masks. Of a secret, a rule asks only whether it is set.
+        if value is None or (value == MASK and not is_secret_name(name)):
             raise Unknown(f"env.{name}")
         return value
 

@@ -66,9 +66,11 @@ class Trial(Struct, frozen=True):
         before = self.start.launch
         known = {fired.rule.id for fired in self.start.fired("error", "warning")}
         first, *rest = (change.summary.rstrip(".") for change in self.changes)
+        edited = launch if launch and before and launch.words != before.words else None
         return Fix(
             summary="; ".join([first, *(summary[0].lower() + summary[1:] for summary in rest)]),
-            command=launch.command if launch and before and launch.words != before.words else None,
+            command=edited.command if edited else None,
+            variables=edited.masked_variables if edited else (),
             assume=self.assumptions,
             verified=verified,
             install=None if launch and launch.container else self._install_command(),

@@ -2,14 +2,19 @@
 
 import re
 
-# Control characters but for tab and newline, the marks that reorder text, and halves of undecodable bytes.
-_UNPRINTABLE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+from envprobe.facts.launch import UNPRINTABLE
+
 _ANSI = r"\x1b(\[[0-9;?]*[ -/]*[@-~]|\][^\x07\x1b]{0,2000}(\x07|\x1b\\))"
 
 
 def printable(text: str) -> str:
     """Text from outside, with anything that a terminal would act on spelled out."""
-    return text if text.isprintable() else re.sub(_UNPRINTABLE, lambda match: ascii(match[0])[1:-1], text)
+    return text if text.isprintable() else re.sub(UNPRINTABLE, lambda match: ascii(match[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    """Printable, and with its line breaks spelled out too, so that a name cannot pass for a line of ours."""
+    return printable(text).replace("\n", "\\n")
 
 
 def without_ansi(text: str) -> str:

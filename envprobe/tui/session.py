@@ -12,7 +12,7 @@ from textual.app import App
 from envprobe.facts.errors import InputError
 from envprobe.facts.fingerprint import deciding_facts
 from envprobe.facts.host import Host
-from envprobe.support.secrets import mask_text
+from envprobe.masking.text import mask_text
 from envprobe.support.text import printable
 from envprobe.tui.background import in_thread
 from envprobe.workflow.model_cache import decides_model

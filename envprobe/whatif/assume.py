@@ -7,9 +7,10 @@ from msgspec.structs import replace
 from envprobe.facts.errors import InputError
 from envprobe.facts.host import Gpu, Host
 from envprobe.facts.traits import Trait, traits_at
+from envprobe.masking.variables import masked_assumptions
 from envprobe.matrix import hardware
 from envprobe.matrix.tables.hosts import what_ifs_table
-from envprobe.support.secrets import mask_variable
+from envprobe.support.secrets import without_secret
 from envprobe.support.versions import is_capability, normalise_name, parse_version
 from envprobe.whatif.host_paths import with_fact
 from envprobe.whatif.installing import after_installing
@@ -25,7 +26,7 @@ def parse_assumptions(words: Iterable[str]) -> dict[str, str]:
         path, equals, text = word.partition("=")
         root, _, name = path.strip().partition(".")
         if root == "env" and name:
-            assumptions[path if equals else UNSET_PREFIX + path] = mask_variable(name, text)
+            assumptions[path if equals else UNSET_PREFIX + path] = without_secret(name, text)
         elif equals:
             assumptions[path.strip()] = text.strip()
         else:
@@ -34,10 +35,10 @@ def parse_assumptions(words: Iterable[str]) -> dict[str, str]:
 
 
 def assumption_words(assumptions: Mapping[str, str]) -> list[str]:
-    """As they would be typed."""
+    """As they would be typed, masked."""
     return [
         path.removeprefix(UNSET_PREFIX) if path.startswith(UNSET_PREFIX) else f"{path}={text}"
-        for path, text in assumptions.items()
+        for path, text in masked_assumptions(assumptions).items()
     ]
 
 

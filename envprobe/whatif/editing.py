@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from envprobe.arguments.editing import edited_arguments
 from envprobe.facts.host import Absent
 from envprobe.facts.launch import ASSIGNMENT, Launch
+from envprobe.launch.masking import with_new_words_masked
 from envprobe.rules.context import Context
 from envprobe.rules.result import Change
 from envprobe.subjects.command import reading
@@ -28,7 +29,7 @@ def edited_launch(context: Context, change: Change) -> Launch | None:
             return None
         start = next(index for index, word in enumerate(launch.words) if not ASSIGNMENT.fullmatch(word))
         launch = _spliced(launch, start, start, change.wrapper)
-    return launch
+    return with_new_words_masked(launch, context.launch)
 
 
 def _with_variable(launch: Launch, name: str, value: str | Absent, inherited: bool) -> Launch:

@@ -6,9 +6,9 @@ from envprobe.explain.diagnosis import diagnose
 from envprobe.facts.errors import InputError
 from envprobe.facts.host import Host
 from envprobe.facts.launch import Launch
-from envprobe.facts.log import Diagnosis, Explanation, Log
+from envprobe.facts.log import Diagnosis, Excerpt, Explanation, Log
 from envprobe.judge.evaluation import Evaluation
-from envprobe.judge.report import summary_of
+from envprobe.judge.report import masking_for, summary_of
 from envprobe.launch.command import launch_from_text
 from envprobe.launch.config import load_config
 from envprobe.logs.reader import read_log
@@ -44,7 +44,9 @@ def explain(path: str, inputs: Inputs) -> Explanation:
     evaluation = Evaluation(as_seen_by(launch, host), launch, model, matrix)
     diagnoses = diagnose(log, evaluation)
     summary = summary_of(evaluation.neighbours[-1]) if launch else None
-    return Explanation(diagnoses, log.root_exception, summary, _next_steps(log, diagnoses, evaluation))
+    root = log.root_exception
+    root = root and Excerpt(tuple(map(masking_for(evaluation), root.lines)), root.line_number)
+    return Explanation(diagnoses, root, summary, _next_steps(log, diagnoses, evaluation))
 
 
 def _given_launch(log: Log, inputs: Inputs) -> Launch | None:

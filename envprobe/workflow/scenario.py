@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from envprobe.facts.launch import Launch
 from envprobe.facts.report import Fix
+from envprobe.masking.variables import masked_assumptions
 
 
 # Compared by identity, so that what was worked out for one can be remembered.
@@ -46,8 +47,20 @@ class Scenario(Struct, frozen=True):
     def with_text(self, text: str) -> "Scenario":
         return self if text == self.draft.text else self.with_draft(Draft(text, self.draft.original))
 
-    def with_fix(self, fix: Fix) -> "Scenario":
-        return replace(self.with_text(fix.command or self.draft.text), assumed={**self.assumed, **fix.assume})
+    def with_assumed(self, typed: Mapping[str, str]) -> "Scenario":
+        """One that still reads as it was shown keeps its masked value."""
+        shown = masked_assumptions(self.assumed)
+        kept = {path: self.assumed[path] for path, text in typed.items() if shown.get(path) == text}
+        return replace(self, assumed={**typed, **kept})
+
+    def with_fix(self, fix: Fix, judged: Launch | None = None) -> "Scenario":
+        """`judged` is the draft's launch. What was typed into the editor stays there as typed."""
+        text = fix.command or self.draft.text
+        if fix.command and judged:
+            known = self.draft.original.hidden if self.draft.original else {}
+            typed = {name: value for name, value in judged.hidden.items() if name not in known}
+            text = replace(judged, hidden=typed).unmasked(text)
+        return replace(self.with_text(text), assumed={**self.assumed, **fix.assume})
 
     def with_new(self, text: str = "") -> "Scenario":
         kept = tuple(draft for draft in self.drafts if draft.original or not draft.is_blank)

@@ -10,6 +10,7 @@ from envprobe.facts.launch import Launch
 from envprobe.facts.model import Model
 from envprobe.facts.report import Report, Verdicts, worst
 from envprobe.launch.config import Config, load_config
+from envprobe.masking.variables import masked_assumptions
 from envprobe.matrix.rule import Matrix
 from envprobe.model.reader import model_key, read_model
 from envprobe.workflow.hosts import get_host
@@ -89,4 +90,11 @@ def verdicts_of(situation: Situation, unwaived: Iterable[Report]) -> Verdicts:
     host, _, matrix, config = situation
     reports = tuple(with_waivers(report, config.waivers) for report in unwaived)
     notes = (*filter(None, [host.missing.get(OTHER_REPORTS)]), *config.notes, *waiver_notes(config, reports, matrix))
-    return Verdicts(host.hostname, matrix.date, worst(one.verdict for one in reports), reports, host.assumed, notes)
+    return Verdicts(
+        host.hostname,
+        matrix.date,
+        worst(one.verdict for one in reports),
+        reports,
+        masked_assumptions(host.assumed),
+        notes,
+    )

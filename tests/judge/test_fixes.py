@@ -20,7 +20,7 @@ def test_the_rest_of_the_command_stays_as_typed_and_a_secret_becomes_a_reference
     command = "A='b c' vllm serve org/m --tensor_parallel_size=8 --api-key hunter2 --served-model-name 'my; model'"
     fixes = check(command)["findings"][0]["fixes"]
     start = (
-        "A='b c' vllm serve org/m --tensor_parallel_size=4 --api-key \"$VLLM_API_KEY\" --served-model-name 'my; model'"
+        'A="$A" vllm serve org/m --tensor_parallel_size=4 --api-key "$VLLM_API_KEY" --served-model-name \'my; model\''
     )
     assert [fix["command"] for fix in fixes[:2]] == [f"{start} --pipeline-parallel-size 2", start]
     assert_holds(fixes[0], command)

@@ -215,4 +215,5 @@ def test_an_install_at_start_up_can_make_the_release_unknown(install, packages):
 
 def test_compose_text_does_not_become_shell_code(launches):
     (launch,) = launches("services: {a: {image: vllm/vllm-openai, command: ['m${A:-$(touch x)}', '${A#`touch x`}']}}")
-    assert launch.command == "vllm serve 'm$(touch x)' '${A#`touch x`}'"
+    assert launch.spelled_words[2] == "'m$(touch x)'"
+    assert launch.words[3] == "'${A#`touch x`}'"

@@ -47,7 +47,7 @@ from envprobe.facts.errors import InputError
     ],
 )
 def test_shell_constructs(launches, script, command):
-    assert [launch.command for launch in launches(script)] == [command]
+    assert [launch.unmasked(launch.command) for launch in launches(script)] == [command]
 
 
 def test_nothing_is_run(launches, folder):

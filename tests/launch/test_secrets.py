@@ -1,5 +1,4 @@
 import contextlib
-import shlex
 import subprocess
 
 import pytest
@@ -8,6 +7,7 @@ from hypothesis import strategies as st
 
 from envprobe.facts.errors import InputError
 from envprobe.launch.command import launch_from_text, launch_from_words
+from envprobe.launch.rewriting import rewritten
 
 SECRET = "planted0secret"
 TOKEN = "hf_" + "planted0secret" * 2
@@ -19,12 +19,12 @@ TOKEN = "hf_" + "planted0secret" * 2
         (f"vllm serve m --api-key {SECRET}", 'vllm serve m --api-key "$VLLM_API_KEY"'),
         (f"vllm serve m --api_key={SECRET}", 'vllm serve m --api_key="$VLLM_API_KEY"'),
         (f"vllm serve m --api-key a{SECRET} b{SECRET}", 'vllm serve m --api-key "$VLLM_API_KEY" "$VLLM_API_KEY_2"'),
-        ("vllm serve m --api-key $MINE", 'vllm serve m --api-key "$MINE"'),
+        ('vllm serve m --api-key "$MINE"', 'vllm serve m --api-key "$MINE"'),
         (f"HF_TOKEN={SECRET} vllm serve m", 'HF_TOKEN="$HF_TOKEN" vllm serve m'),
         (f"sglang serve --admin-api-key {SECRET}", 'sglang serve --admin-api-key "$SGLANG_ADMIN_API_KEY"'),
         (f"lmf train t.yaml hf_hub_token={SECRET}", 'lmf train t.yaml hf_hub_token="$HF_HUB_TOKEN"'),
         (f"HF_ENDPOINT=https://me:{SECRET}@hub/ vllm serve m", 'HF_ENDPOINT=https://"${SECRET}"@hub/ vllm serve m'),
-        (f"vllm serve m --x {TOKEN}", 'vllm serve m --x "$SECRET"'),
+        (f"vllm serve m --x {TOKEN}", 'vllm serve m --x "$ARG_X"'),
         (f"""vllm serve m --x '{{"api_key": "{SECRET}"}}'""", """vllm serve m --x '{"api_key": "'"${SECRET}"'"}'"""),
         (f"docker run -e HF_TOKEN={SECRET} vllm/vllm-openai m", None),
         (f"docker run --env=HF_TOKEN={SECRET} -eA_KEY={SECRET} vllm/vllm-openai m", None),
@@ -36,12 +36,11 @@ TOKEN = "hf_" + "planted0secret" * 2
     ],
 )
 def test_a_secret_becomes_a_reference_that_reads_back(command, printed):
-    launch = launch_from_words(shlex.split(command), local=False)
-    assert SECRET not in repr(launch)
-    assert launch.unresolved
+    launch = launch_from_text(command, local=False)
+    assert SECRET not in launch.command
     assert launch.command == (printed or launch.command)
-    assert launch_from_text(launch.command, local=False) == launch
-    assert launch_from_words(shlex.split(launch.command), local=False) == launch
+    assert launch_from_text(launch.command, local=False).command == launch.command
+    assert rewritten(launch, f"{launch.command} ", local=False).words == launch.words
 
 
 def test_secrets_in_named_files_and_in_our_own_variables(write, monkeypatch):
@@ -71,10 +70,8 @@ def test_text_stays_text_in_a_shell():
         "${x:-$(touch made)}",
     ]
     launch = launch_from_words(["printf", "%s|", *texts, f"$(touch made) {TOKEN}"], local=False)
-    shown = subprocess.run(
-        ["/bin/sh", "-c", launch.command], capture_output=True, text=True, env={"SECRET": "s"}
-    ).stdout
-    assert shown.split("|") == [*texts, "$(touch made) s", ""]
+    shown = subprocess.run(["/bin/sh", "-c", launch.command], capture_output=True, text=True, env=launch.hidden).stdout
+    assert shown.split("|") == [*texts, f"$(touch made) {TOKEN}", ""]
 
 
 PIECES = [

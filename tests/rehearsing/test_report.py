@@ -205,7 +205,7 @@ def test_the_engines_words_are_masked_and_name_the_launchs_model(engine):
         "config", f"ValueError: {run.arguments[0]} with token {token}, api_key='abc123'"
     )
     report = rehearse("vllm serve /data/chat")
-    assert report["rehearsal"]["reason"] == "ValueError: /data/chat with token ***, api_key=***"
+    assert report["rehearsal"]["reason"] == "ValueError: /data/chat with token ***, api_key='***'"
     assert token not in json.dumps(report)
 
 

@@ -103,8 +103,8 @@ def test_a_port_need_not_be_known(engine):
 @pytest.mark.parametrize(
     ("command", "options", "said"),
     [
-        (f"{SERVE} -tp $N", [], '"$N" is not known'),
-        (f"{SERVE} --api-key k123456 --dtype=$TYPE", [], '--dtype="$TYPE" is not known'),
+        (f"{SERVE} -tp $N", [], "'$N' is not known"),
+        (f"{SERVE} --api-key k123456 --dtype=$TYPE", [], "--dtype='$TYPE' is not known"),
         (f"CUDA_VISIBLE_DEVICES=$CARDS {SERVE}", [], "CUDA_VISIBLE_DEVICES is not known"),
         (SERVE, ["--assume", "packages.vllm=0.11.0"], "cannot assume packages.vllm"),
         (SERVE, ["--assume", "gpus.*.name=AMD Instinct MI300X"], "AMD"),

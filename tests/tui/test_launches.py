@@ -161,3 +161,16 @@ async def test_hub_is_asked_once_for_a_whole_name_and_holds_nothing_up(monkeypat
         await operator.sees("quant-group-split")
         await operator.press("backspace", "4")
     assert asked == ["org/m"]
+
+
+@piloted
+async def test_a_masked_value_is_on_no_screen_and_survives_a_fix_and_a_save():
+    async with opened(f"TENANT=zqjkvwx {FAILING}", assume=("env.NCCL_TENANT=zqjkvwx",)) as operator:
+        await operator.sees("Fix Use TP 1 with PP 2")
+        await operator.press("f")
+        await operator.sees("✓ PASS")
+        for key in "2341":
+            await operator.press(key)
+            assert "zqjkvwx" not in operator.app.export_screenshot()
+        operator.app.session.bench.save(operator.app.session.scenario.draft, "chat", str(Path("new.toml").absolute()))
+    assert f"TENANT=zqjkvwx {MENDED}" in Path("new.toml").read_text()

@@ -18,7 +18,10 @@ def characters(context: Context) -> Result | None:
     launch = context.launch
     words = [word for word in launch.words if not word.isascii()]
     sentences = [
-        f"{word[:60]!r} has {name}." for word in words for name, pattern in _PASTED.items() if re.search(pattern, word)
+        f"{context.launch.masks.get(word, word)[:60]!r} has {name}."
+        for word in words
+        for name, pattern in _PASTED.items()
+        if re.search(pattern, word)
     ]
     place = next((f"{flaw.origin}: " for flaw in launch.flaws if flaw.effect == "pasted"), "")
     return Result(place + " ".join(sentences[:_SHOWN])) if sentences else None

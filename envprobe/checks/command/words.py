@@ -21,7 +21,7 @@ def stray_words(context: Context) -> Result | None:
     strays = _strays(context, parsed)
     if not strays:
         return None
-    detail = f"{subject(context)} does not expect {', '.join(repr(word.text) for word in strays[:6])}."
+    detail = f"{subject(context)} does not expect {', '.join(_named(context, word) for word in strays[:6])}."
     advice = "Remove the word, or give it with the flag that it belongs to"
     return Result(detail, changes=lambda: joined((_without(context, parsed, word) for word in strays), advice))
 
@@ -35,6 +35,12 @@ def _repeated_subcommand(context: Context) -> Result | None:
         return None
     change = Change(f"Remove {first!r}, which the image's entry point already has")
     return Result(f"The command comes to `{first} {first} …`.", changes=lambda: [change])
+
+
+def _named(context: Context, word: Word) -> str:
+    """A masked word is told by how the printed command has it."""
+    mask = context.launch.masks.get(word.text)
+    return f"the word shown as {mask}" if mask else repr(word.text)
 
 
 def _strays(context: Context, parsed: Parsed) -> list[Word]:

@@ -8,7 +8,7 @@ from envprobe.launch.shell.arithmetic import calculate
 from envprobe.launch.shell.tokens import PLACEHOLDER, ShellError, closing, tokenize
 from envprobe.launch.shell.variables import Shell, Value
 from envprobe.launch.words import EDGE, NAME, is_known, reference, unknown, unknown_words
-from envprobe.support.secrets import is_secret_name
+from envprobe.support.secrets import is_secret
 
 MAX_VALUE_LENGTH = 2**17
 _PARAMETER = re.compile(rf"\$({NAME}|[0-9@*#?!$])")
@@ -86,11 +86,19 @@ def _pieces(source: str, shell: Shell, *, quoted: bool, splits: bool) -> Pieces:
 def _quotation(source: str, shell: Shell) -> Pieces:
     if source.startswith("$"):
         escapes = {"n": "\n", "t": "\t", "'": "'", '"': '"', "\\": "\\"}
-        yield re.sub(r"\\(.)", lambda escape: escapes.get(escape[1], escape[0]), source[2:-1])
+        yield re.sub(
+            r"((?:\\x(?!00)[0-9a-fA-F]{2})+)|\\(.)",
+            lambda escape: _decoded(escape[1]) if escape[1] else escapes.get(escape[2], escape[0]),
+            source[2:-1],
+        )
     elif source.startswith("'") or source == '""':
         yield source[1:-1]
     else:
         yield from _pieces(source[1:-1], shell, quoted=True, splits=False)
+
+
+def _decoded(escapes: str) -> str:
+    return bytes.fromhex(escapes.replace("\\x", "")).decode(errors="surrogateescape")
 
 
 def _split(text: str) -> Pieces:
@@ -111,7 +119,7 @@ def _expansion(source: str, shell: Shell, *, quoted: bool, splits: bool) -> Piec
             return
         if operator.endswith("+"):
             value = None if is_set else ""
-    if parameter and value and is_secret_name(parameter[2]) and value not in ("0", "1"):
+    if parameter and value and is_secret(parameter[2], "".join(value)):
         value = reference(parameter[2])
     if splits and "IFS" in shell.values and any(mark in str(value) for mark in str(shell.values["IFS"]).strip()):
         value = None

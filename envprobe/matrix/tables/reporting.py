@@ -27,3 +27,13 @@ class MissingTable(Table, frozen=True):
 
 order_table = loader("order", OrderTable)
 missing_table = loader("missing", MissingTable)
+
+
+class HarmlessTable(Table, frozen=True):
+    secret_words: Words
+    endings: Words
+    names: Words
+    values: Words
+
+
+harmless_table = loader("harmless", HarmlessTable)

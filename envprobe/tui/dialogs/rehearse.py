@@ -12,9 +12,9 @@ from textual.widgets import Static
 
 from envprobe.facts.errors import InputError
 from envprobe.judge.report import if_known
+from envprobe.masking.text import mask_text
 from envprobe.matrix.tables.rehearsing import rehearsing_table
 from envprobe.subjects.memory import memory
-from envprobe.support.secrets import mask_text
 from envprobe.support.text import printable
 from envprobe.tui.background import in_thread
 from envprobe.tui.blocks import Hanging, Stack

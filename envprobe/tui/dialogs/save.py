@@ -11,7 +11,7 @@ from textual.widgets import Static
 from envprobe.facts.errors import InputError
 from envprobe.facts.launch import Launch
 from envprobe.launch.rewriting import surroundings
-from envprobe.support.secrets import mask_text
+from envprobe.masking.text import mask_text
 from envprobe.support.text import printable
 from envprobe.tui.blocks import Hanging
 from envprobe.tui.dialogs.dialog import Dialog

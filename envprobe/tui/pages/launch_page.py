@@ -39,7 +39,7 @@ class LaunchPage(Page):
         elif not (fix.command or fix.assume):
             self.notify("That is advice, with no change to try.")
         else:
-            self.session.change(self.session.scenario.with_fix(fix))
+            self.session.change(self.session.scenario.with_fix(fix, judged.launch))
             self.query_one(ReportView).scroll_home(animate=False)
 
     async def action_new(self, command: str = "") -> None:

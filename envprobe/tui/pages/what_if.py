@@ -2,7 +2,6 @@
 
 import shlex
 
-from msgspec.structs import replace
 from rich.text import Text
 from textual import on
 from textual.app import ComposeResult
@@ -107,7 +106,7 @@ class WhatIfPage(LaunchPage):
         if self.focused is not event.input:
             return
         try:
-            scenario = replace(self.session.scenario, assumed=parse_assumptions(shlex.split(event.value)))
+            scenario = self.session.scenario.with_assumed(parse_assumptions(shlex.split(event.value)))
             self.session.bench.host_under(scenario)
         except (InputError, ValueError) as error:
             event.input.border_subtitle = line(str(error).removeprefix("--assume "), "yellow")

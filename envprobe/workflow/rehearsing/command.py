@@ -9,9 +9,11 @@ from msgspec.structs import replace
 from envprobe.facts.host import Host
 from envprobe.facts.launch import Launch
 from envprobe.launch.interpreter import DEFAULT_PATH
+from envprobe.masking.harmless import hints_at_secret, is_harmless, is_plain
+from envprobe.masking.text import secrets_in
 from envprobe.matrix.tables.rehearsing import rehearsing_table
 from envprobe.probe.variables import bears_on_launches
-from envprobe.support.secrets import MASK, NO_SECRETS, is_secret_name, mask_variable
+from envprobe.support.secrets import MASK, NO_SECRETS, is_path, is_secret, is_secret_name, masked_at
 from envprobe.workflow.rehearsing.errors import CannotRehearse
 
 SECRET_STAND_IN = "rehearsal-secret"
@@ -30,20 +32,28 @@ def with_known_arguments(launch: Launch) -> Launch:
             stand_in = SECRET_STAND_IN if is_secret_name(flag) else rehearsing_table().unbound_flags.get(flag)
             # Outside quotes it may come to several words, which could be flags.
             is_one_word = '"' in word or "'" in word or arguments[-1:] == [flag]
-            word = (f"{name}=" if is_flag else "") + stand_in if stand_in and is_one_word else _without_secrets(word)
+            word = (
+                (f"{name}=" if is_flag else "") + stand_in
+                if stand_in and is_one_word
+                else _without_secrets(word, launch)
+            )
+        elif word in launch.masks:
+            head = f"{name}=" if is_flag and equals else ""
+            word = word if is_flag and not equals else head + _harmless(flag, word.removeprefix(head))
         arguments.append(word)
         flag = "" if is_flag and equals else flag
     return replace(launch, words=(*launch.words[: launch.arguments_at], *arguments), unresolved=frozenset())
 
 
-def _without_secrets(word: str) -> str:
+def _without_secrets(word: str, launch: Launch) -> str:
     def filled(part: re.Match[str]) -> str:
         return SECRET_STAND_IN if part[1] and is_secret_name(part[1]) else part[0]
 
     source = _QUOTED.sub(filled, word)
     outside_quotes = _QUOTED.sub(lambda part: part[0] if part[1] else "", source)
     if source == word or re.search("[$`]", outside_quotes):
-        raise CannotRehearse(f"The value of {word} is not known. Give the command with that value written out.")
+        shown = launch.masks.get(word, word)
+        raise CannotRehearse(f"The value of {shown} is not known. Give the command with that value written out.")
     return "".join(shlex.split(source))
 
 
@@ -75,4 +85,10 @@ def variables_of(launch: Launch, host: Host) -> dict[str, str]:
 def _harmless(name: str, value: str) -> str:
     if value.lower() in NO_SECRETS or (name.endswith(("PATH", "HOME")) and value.startswith("/")):
         return value
-    return mask_variable(name, value).replace(MASK, SECRET_STAND_IN)
+    if (
+        hints_at_secret(name)
+        and not is_harmless(name, value)
+        and (is_secret(name, value) or not (is_plain(value) or is_path(value)))
+    ):
+        return SECRET_STAND_IN
+    return masked_at(value, secrets_in(value)).replace(MASK, SECRET_STAND_IN)

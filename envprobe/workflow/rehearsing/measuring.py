@@ -32,7 +32,8 @@ def _estimated_peak(context: Context) -> float:
 
 def weighed(findings: tuple[Finding, ...], estimated: Case) -> tuple[Finding, ...]:
     """`findings` are those with the measurement. It is a lower bound, so an error that it ends stays as a warning."""
-    fired = estimated.evaluation().fired("error", "warning")
+    evaluation = estimated.evaluation()
+    fired = evaluation.fired("error", "warning")
     before = [one for one in fired if one.rule.category == "memory"]
     known = {(one.rule.id, one.severity) for one in before}
     now = [
@@ -42,6 +43,6 @@ def weighed(findings: tuple[Finding, ...], estimated: Case) -> tuple[Finding, ..
         for finding in findings
     ]
     if not any(finding.category == "memory" and finding.counts for finding in now):
-        errors = (finding_of(one) for one in before if one.severity == "error")
+        errors = (finding_of(one, evaluation) for one in before if one.severity == "error")
         now += [replace(one, severity="warning", detail=f"{one.detail} {_IN_DOUBT}") for one in errors]
     return tuple(sorted(now, key=lambda finding: SEVERITIES.index(finding.severity)))

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from envprobe.facts.launch import Launch
 from envprobe.facts.report import Finding, Rehearsal, Report, Verdicts
 from envprobe.judge.coverage import after_rehearsal
+from envprobe.masking.text import mask_text
 from envprobe.rehearsal.rehearser import Rehearser
 from envprobe.rehearsal.result import Result
 from envprobe.rules.context import Context
 from envprobe.search.assessment import assess
-from envprobe.support.secrets import mask_text
 from envprobe.whatif.effective_host import as_seen_by
 from envprobe.workflow.inputs import Inputs
 from envprobe.workflow.rehearsing.case import Case, engine_package, in_local_environment

@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator
 
 from envprobe.facts.launch import Launch
+from envprobe.masking.text import mask_quoted
 from envprobe.matrix.tables.rehearsing import rehearsing_table
 from envprobe.model.places import on_host
 from envprobe.rehearsal.result import Refusal, Result
-from envprobe.support.secrets import MASK, mask_text
+from envprobe.support.secrets import MASK, without_copies
 from envprobe.support.text import without_ansi
 from envprobe.workflow.rehearsing.command import SECRET_STAND_IN
 from envprobe.workflow.rehearsing.runs import Prepared
@@ -33,7 +34,7 @@ def settled(result: Result, prepared: Prepared, launch: Launch, *, local: bool) 
         if doubt:
             reason = f"{doubt} The engine said: {result.refusal.words}"
             result = result._replace(outcome="inconclusive", reason=reason, refusal=None)
-    return _masked(result, names)
+    return _masked(result, names, launch)
 
 
 def _doubt(refusal: Refusal, launch: Launch, staged: set[str], local: bool) -> str | None:
@@ -76,11 +77,12 @@ def _is_known_absent(launch: Launch, path: str) -> bool:
     return launch.paths.get(path) is False or (path == launch.model and launch.model_path_absent)
 
 
-def _masked(result: Result, names: dict[str, str]) -> Result:
+def _masked(result: Result, names: dict[str, str], launch: Launch) -> Result:
     def shown(text: str) -> str:
         for folder, name in names.items():
             text = text.replace(folder, name)
-        return "\n".join(map(mask_text, without_ansi(text).replace(SECRET_STAND_IN, MASK).splitlines()))
+        text = without_copies(text, launch.hidden.values(), launch.model)
+        return "\n".join(map(mask_quoted, without_ansi(text).replace(SECRET_STAND_IN, MASK).splitlines()))
 
     def short(text: str) -> str:
         text = shown(text[:_MOST_LOG_LENGTH])
