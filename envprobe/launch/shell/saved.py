@@ -1,5 +1,7 @@
 """A script as it was meant and as it was saved: an editor hides line endings and marks that bash does not pass over."""
 
+import functools
+import itertools
 import os
 import re
 from collections.abc import Sequence
@@ -41,10 +43,21 @@ class Script(Struct, frozen=True):
         """The first line with a match, at or after `origin` if that is in this script, or else anywhere."""
         name, _, number = origin.rpartition(":")
         first = int(number) - self.line if name == self.name and number.isdecimal() and self.line else 0
-        lines = (self.saved or self.text).split("\n")
-        order = [*range(first, len(lines)), *range(min(first, len(lines)))]
+        lines = _lines(self.saved or self.text)
+        order = itertools.chain(range(first, len(lines)), range(min(first, len(lines))))
         search = re.compile(pattern).search
         return next((self.at(index + 1) for index in order if search(lines[index])), None)
+
+
+@functools.lru_cache(maxsize=4)
+def _lines(text: str) -> list[str]:
+    return text.split("\n")
+
+
+@functools.lru_cache(maxsize=4)
+def _line_of_broken_keyword(text: str) -> int | None:
+    keyword = re.search(_KEYWORD_BEFORE_RETURN, text)
+    return text.count("\n", 0, keyword.start()) + 1 if keyword else None
 
 
 def script_of(data: bytes, name: str) -> Script:
@@ -97,11 +110,11 @@ def flaw_in_saving(scripts: Sequence[Script], origin: str, breaks: bool) -> Flaw
 
 def has_broken_keyword(script: Script, origin: str) -> bool:
     """Whether bash would meet a syntax error before it has read the block that holds the launch."""
-    keyword = re.search(_KEYWORD_BEFORE_RETURN, script.saved or "")
+    keyword = _line_of_broken_keyword(script.saved or "")
     name, _, line = origin.rpartition(":")
     if keyword is None or name != script.name or not line.isdecimal():
         return keyword is not None
-    return keyword.string.count("\n", 0, keyword.start()) < int(line)
+    return keyword <= int(line)
 
 
 def may_mean_the_same(meant: Sequence[str], given: Sequence[str]) -> bool:
