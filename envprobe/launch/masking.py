@@ -3,6 +3,8 @@
 What is surely a secret is dropped as it is read, since no verdict turns on it. Any other masked value is still judged.
 """
 
+import contextlib
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -114,7 +116,7 @@ class Masker:
             declared = self._declared(owner) if owner else None
             if owner and not flag and (not count or (declared and declared.takes in "*+")):
                 yield self._of_flag(owner, word, model)
-            elif word == model and not (lacks_secret and hints_at_secret(owner) and not is_path(word)):
+            elif word == model and (is_path(word) or not self._may_be_key(word, owner, lacks_secret)):
                 yield self._inside(word, credentials_in)
             else:
                 yield self._on_its_own(word, owner)
@@ -128,6 +130,11 @@ class Masker:
         if name[1:2] == "O" or self._declared(name):
             return True
         return not key_like_parts(name) and not (lacks_secret and not re.fullmatch(r"--[a-z_.-]+", name))
+
+    def _may_be_key(self, word: str, after: str, lacks_secret: bool) -> bool:
+        if lacks_secret and hints_at_secret(after):
+            return True
+        return bool(after and not self._declared(after) and key_like_parts(word))
 
     def _holds_secret(self, flag: str) -> bool:
         return not self._declared(flag) or is_secret_name(flag)
@@ -149,15 +156,18 @@ class Masker:
         if value in self.dropped or not is_harmless(name, text, declared=declared):
             # The members of a table have names of their own.
             is_table = re.match(r"\s*\{\W*\w[\w.-]*\W*:", text) and not hints_at_secret(name)
-            return self._inside(value) if is_table else self._whole(value, self._variable_for(name))
-        return self._inside(value)
+            if not is_table:
+                return self._whole(value, self._variable_for(name))
+        return self._inside(value, _hidden_in_setting)
 
     def _on_its_own(self, word: str, after: str) -> str:
         """A script, a subcommand, a `key=value` setting, or a stray."""
         if setting := ASSIGNMENT.fullmatch(word):
             return f"{setting[1]}={self._value(setting[1], setting[2], self._declared(setting[1]) is not None)}"
         text = word.replace(EDGE, "").strip()
-        if after and (is_secret_name(after) or (hints_at_secret(after) and not self._declared(after))):
+        if self._may_be_key(text, after, lacks_secret=False):
+            is_shown = False
+        elif after and (is_secret_name(after) or (hints_at_secret(after) and not self._declared(after))):
             is_shown = is_path(text) or not re.search(r"\w", text)
         elif after or self._engine:
             commands = engine_spec(self._engine).entry_points if self._engine else ()
@@ -242,6 +252,15 @@ class Masker:
             return f"ARG_{variable}"
         is_engines = self._engine and name.startswith("-") and not variable.startswith("HF")
         return f"{self._engine}_{variable}".upper() if is_engines else variable
+
+
+def _hidden_in_setting(text: str) -> list[Span]:
+    """JSON that can be parsed is searched to the bottom of its lists."""
+    spans = hidden_in(text)
+    if text.lstrip().startswith("{") and "[" in text:
+        with contextlib.suppress(ValueError, RecursionError):
+            spans += copies_in(text, set(hidden_in_document(json.loads(text))))
+    return spans
 
 
 def _can_be_dropped(name: str, value: str) -> bool:

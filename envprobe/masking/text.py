@@ -20,6 +20,7 @@ _NAMED = (
     r"""(?<![\w./-])(?P<quote>\\?['"]|)(?P<name>[-\u2013\u2014]{0,2}[A-Za-z_][\w.-]{0,80})(?P=quote)"""
     r"(?P<sign>=(?!=)|\s{0,9}:(?!//)\s{0,9}|,\s{0,9}| = |\s{1,9})"
 )
+_IN_PROSE = r"(?i)(?:api key|access token|password|secret)(?: [a-z]{1,12}){0,2}:? ['\"]?([\w./+=-]{8,})"
 _BARE = r"""[^\s,;()\[\]{}'"]+"""
 
 
@@ -46,6 +47,9 @@ def _hidden_after(found: re.Match[str], text: str) -> Iterator[Span]:
     is_flag = name[0] in DASHES
     if is_flag and sign == "," and found["quote"]:
         values = _listed(text, found.end())
+    elif sign == "," and found["quote"] and name.isupper() and text[: found.start()].endswith("("):
+        # A variable among the items of an environment.
+        values = _listed(text, found.end())[:1]
     elif is_flag and not sign:
         values = _spaced(text, found.end())
     elif sign == "=" or (sign == ":" and (found["quote"] or _is_member(found, text))):
@@ -131,6 +135,7 @@ def mask_text(text: str) -> str:
 
 
 def _masked(text: str, spans: list[Span]) -> str:
+    spans += [found.span(1) for found in re.finditer(_IN_PROSE, text) if key_like_parts(found[1])]
     if (at := text.find("unrecognized arguments:")) >= 0:
         words = re.compile(r"\S+").finditer(text, at)
         spans += [word.span() for word in words if key_like_parts(word[0]) and not _is_name(word[0])]

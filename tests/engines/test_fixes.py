@@ -28,7 +28,7 @@ YARN = '{"rope_type": "yarn", "factor": 2, "original_max_position_embeddings": 8
             "flag-value-unreadable",
             """--limit-mm-per-prompt '{"image": 2}'""",
         ),
-        ("0.35.0", "--hf-overrides {a:b}", "flag-value-unreadable", """--hf-overrides '{"a": "b"}'"""),
+        ("0.35.0", "--hf-overrides {dtype:b}", "flag-value-unreadable", """--hf-overrides '{"dtype": "b"}'"""),
         ("0.35.0", "--dtype bf16", "flag-value-not-a-choice", "--dtype bfloat16"),
         ("0.35.0", "--gpu-memory-utilization 85", "flag-out-of-range", "--gpu-memory-utilization 0.85"),
         ("0.35.0", "--enforce-eager true", "argument-stray", "--enforce-eager"),

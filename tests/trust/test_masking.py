@@ -47,6 +47,8 @@ ARGUMENTS = [
     """--kv-transfer-config "{{"{name}": "{key}"}}\"""",
     "--kv-transfer-config {name}={key}",
     """--compilation-config '{{"{name}": ["{key}"], "mode": 3}}'""",
+    """--kv-transfer-config '{{"{name}": [{{"a": 1}}, ["{key}"]]}}'""",
+    "--{name} a a_{key}7/b",
     "--hf-overrides.{name} {key}",
     """--hf-overrides '{{"{name}": "{key}"}}' --hf-overrides '{{"{name}": "{key}"}}'""",
 ]
@@ -58,6 +60,8 @@ LOG_LINES = [
     'ValueError: bad body {{"{name}": ["{key}"]}} in "{{\\"{name}\\": \\"{key}\\"}}"',
     "ValueError: Namespace(model='x/y', {name}='{key}', other={key})",
     "RuntimeError: env {NAME}={key} failed for https://me:{key}@a.invalid/",
+    "ValueError: bad variables [('{NAME}', '{key}')]",
+    "openai.AuthenticationError: Incorrect API key provided: {key}777",
     "vllm: error: unrecognized arguments: --{name} {key}",
     "ValidationError: 1 validation error for S\n  Wrong [type=x, input_value={{'a': ...y': '{key}'}}, input_type=dict]",
 ]
