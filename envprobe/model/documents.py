@@ -1,5 +1,6 @@
 """The JSON files of a checkpoint."""
 
+import codecs
 from typing import Any
 
 from envprobe.facts.errors import InputError
@@ -19,6 +20,9 @@ def read_document(source: Source, name: str) -> dict[str, Any] | Defect:
         raise Unreadable(f"larger than the limit of {limit // MIB} MiB")
     if data.startswith(LFS_START):
         return lfs_pointer(name)
+    # transformers and the engines open these as plain UTF-8.
+    if data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return Defect("corrupt-json", name, "it starts with a byte-order mark; save it as UTF-8 without one")
     try:
         document = parse_json(decode_text(data, name), name, bounded_int)
     except InputError as error:

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from envprobe.facts.model import Defect, Tensor
+from envprobe.matrix.tables.models import checkpoints_table
 from envprobe.model.source import Source
 from envprobe.support.text import size
 
@@ -55,15 +56,47 @@ def _safetensors(source: Source, name: str, start: bytes, file_bytes: int | None
         return Shard(defect=Defect("truncated-shard", name, f"it ends inside its header, after {size(file_bytes)}"))
     header = (start if header_end <= len(start) else source.read(name, header_end))[LENGTH_BYTES:header_end]
     try:
-        tensors, data_bytes = tensors_in(json.loads(header))
+        entries = json.loads(header.decode())
+        tensors, data_bytes = tensors_in(entries)
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         return Shard(defect=Defect("corrupt-shard", name, "its header is not a safetensors header"))
+    if refusal := _refusal(entries, tensors):
+        return Shard(defect=Defect("corrupt-shard", name, refusal))
     whole_bytes = header_end + data_bytes
     defect = None
     if file_bytes is not None and file_bytes != whole_bytes:
         detail = f"it holds {file_bytes:,} bytes, and its header describes {whole_bytes:,}"
         defect = Defect("truncated-shard" if file_bytes < whole_bytes else "corrupt-shard", name, detail)
     return Shard(tensors, data_bytes, defect)
+
+
+def _refusal(header: dict[str, Any], tensors: dict[str, Tensor]) -> str | None:
+    """Why the safetensors library would not open a file with this well-formed header."""
+    notes = header.get("__metadata__")
+    if notes is not None and not (isinstance(notes, dict) and all(isinstance(it, str) for it in notes.values())):
+        return "its __metadata__ holds something other than text"
+    bits = checkpoints_table().dtype_bits
+    for name, (dtype, shape, size_bytes) in tensors.items():
+        if dtype not in bits:
+            return f"{name:.100} has the unknown dtype {dtype:.20}"
+        if _values_in(shape) * bits[dtype] != size_bytes * 8:
+            return f"the shape of {name:.100} does not match its {size_bytes:,} bytes"
+    reached = 0
+    for (begin, end), name in sorted((header[name]["data_offsets"], name) for name in tensors):
+        if begin != reached:
+            return f"{name:.100} {'follows a gap' if begin > reached else 'overlaps another tensor'}"
+        reached = end
+    return None
+
+
+def _values_in(shape: tuple[int, ...]) -> int:
+    """-1 for a shape that no tensor has. Its product could take minutes to work out."""
+    count = 1
+    for length in shape:
+        count *= length
+        if length < 0 or count >= 2**64:
+            return -1
+    return count
 
 
 def tensors_in(header: dict[str, Any]) -> tuple[dict[str, Tensor], int]:

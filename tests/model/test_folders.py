@@ -141,9 +141,8 @@ def test_metadata_from_a_clone_without_its_large_files(tmp_path):
     assert (model.weight_bytes, model.defects) == (5000, ())
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_config_saved_on_windows(tmp_path, encoding):
-    folder = write(tmp_path / "m", {"config.json": json.dumps(CONFIG, indent=1).replace("\n", "\r\n").encode(encoding)})
+def test_a_config_with_windows_line_ends(tmp_path):
+    folder = write(tmp_path / "m", {"config.json": json.dumps(CONFIG, indent=1).replace("\n", "\r\n").encode()})
     assert read("vllm serve x", model_dir=folder).config == CONFIG
 
 

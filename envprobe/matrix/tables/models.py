@@ -18,6 +18,8 @@ class WeightFiles(Table, frozen=True):
 class CheckpointsTable(Table, frozen=True):
     documents: Words
     large_files: Words
+    whole_numbers: Words
+    dtype_bits: dict[str, int]
     weights: tuple[WeightFiles, ...]
 
 
