@@ -12,6 +12,7 @@ from envprobe.facts.traits import Trait
 Absent = Literal[False]
 Packages = dict[str, str | Absent | None]
 DriverState = Literal["ok", "absent", "not-loaded", "mismatch", "no-permission", "hung", "crashed", "failed"]
+ImportFaultKind = Literal["missing", "no-code", "twice", "too-old"]
 UNLIMITED = 2**63 - 1
 Count = Annotated[int, Meta(ge=0, le=UNLIMITED)]
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
@@ -159,6 +160,16 @@ class Extension(Struct, frozen=True):
     glibc: str | None = None
 
 
+class ImportFault(Struct, frozen=True):
+    """Something wrong with a package that an engine requires, at any depth."""
+
+    kind: ImportFaultKind
+    package: str
+    detail: str
+    # Whether it stops the engine's import. False if the engine was not seen to import the package as it starts.
+    stops: bool | None = None
+
+
 class Environment(Struct, frozen=True):
     """One interpreter and what is installed for it."""
 
@@ -174,6 +185,10 @@ class Environment(Struct, frozen=True):
     packages_complete: Annotated[bool, Trait.INCIDENTAL] = False
     # Where the code of engines and of transformers lies, for reading their tables.
     package_paths: Annotated[dict[str, str], Trait.BOOKKEEPING, Trait.INCIDENTAL] = field(default_factory=dict)
+    # For each engine whose requirements were inspected, by its package.
+    import_faults: Annotated[dict[str, tuple[ImportFault, ...]], Trait.BOOKKEEPING, Trait.INCIDENTAL] = field(
+        default_factory=dict
+    )
 
     def package(self, name: str) -> str | Absent | None:
         return self.packages.get(name, False if self.packages_complete else None)

@@ -7,9 +7,10 @@ from msgspec.structs import replace
 from envprobe.facts.host import Environment, Library, Python, Torch
 from envprobe.matrix.tables.hosts import probe_table
 from envprobe.probe.binaries import TorchLibraries, read_extension, read_torch
+from envprobe.probe.import_faults import Inspection
 from envprobe.probe.interpreter import inspect_interpreter
 from envprobe.probe.loader import Loader
-from envprobe.probe.packages import installed_packages, package_folder
+from envprobe.probe.packages import installed_distributions, installed_packages, package_folder
 from envprobe.probe.tree import Missing
 
 _ABSENT = Library(version=False)
@@ -23,7 +24,8 @@ def read_environment(executable: str, variables: Mapping[str, str], loader: Load
         missing["packages"] = f"{interpreter.executable} may have more: {interpreter.doubt}"
     if interpreter.version is None:
         missing["python.version"] = f"{interpreter.executable}: {interpreter.doubt}"
-    packages = installed_packages(folders, missing)
+    installed = installed_distributions(folders)
+    packages = installed_packages(installed, missing)
     paths = {name: path for name in known.source.packages if (path := package_folder(name, folders))}
     for name in paths.keys() - packages.keys():
         packages[name] = None
@@ -41,6 +43,12 @@ def read_environment(executable: str, variables: Mapping[str, str], loader: Load
         packages=packages,
         packages_complete=interpreter.doubt is None,
         package_paths=paths,
+        import_faults={
+            name: Inspection(name, start, installed, folders, interpreter.version).faults()
+            for name, start in known.start_modules.items()
+            # Where there may be more folders, what seems to be missing may lie in them.
+            if name in installed and interpreter.doubt is None
+        },
     )
     return _with_torch(environment, folders, loader, missing)
 

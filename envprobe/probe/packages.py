@@ -5,28 +5,32 @@ import re
 from collections.abc import Sequence
 
 from envprobe.facts.host import Packages
+from envprobe.probe.distributions import Distributions, Metadata
 from envprobe.probe.tree import DISK, Missing
 from envprobe.support.versions import normalise_name
 
 _HEADERS = 2048
 
 
-def installed_packages(folders: Sequence[str], missing: Missing) -> Packages:
-    packages: Packages = {}
+def installed_distributions(folders: Sequence[str]) -> Distributions:
+    """Those of the first folder that has each name."""
+    found: dict[str, list[Metadata]] = {}
     for folder in folders:
-        here: dict[str, set[str | None]] = {}
+        here: dict[str, list[Metadata]] = {}
         for entry in DISK.names(folder):
             # pip leaves "~orch-2.1.dist-info" behind when it is interrupted.
             if entry.endswith((".dist-info", ".egg-info")) and entry[0].isalnum():
                 name, version = _distribution(folder, entry)
-                here.setdefault(name, set()).add(version)
+                here.setdefault(name, []).append(Metadata(f"{folder}/{entry}", version))
         if folder.endswith(".egg"):
             name, version = _distribution(*os.path.split(folder))
-            here[name] = {version}
-        for name, versions in here.items():
-            if name not in packages:
-                packages[name] = _settled(name, sorted(filter(None, versions)), folder, missing)
-    return dict(sorted(packages.items()))
+            here[name] = [Metadata(folder, version)]
+        found = here | found
+    return dict(sorted(found.items()))
+
+
+def installed_packages(distributions: Distributions, missing: Missing) -> Packages:
+    return {name: _settled(name, copies, missing) for name, copies in distributions.items()}
 
 
 def package_folder(module: str, folders: Sequence[str]) -> str | None:
@@ -56,9 +60,10 @@ def _distribution(folder: str, entry: str) -> tuple[str, str | None]:
     return normalise_name(name), version or None
 
 
-def _settled(name: str, versions: list[str], folder: str, missing: Missing) -> str | None:
+def _settled(name: str, copies: Sequence[Metadata], missing: Missing) -> str | None:
+    versions = sorted({each.version for each in copies if each.version})
     if len(versions) == 1:
         return versions[0]
     found = f"metadata of {' and '.join(versions)}" if versions else "metadata without a version"
-    missing[f"packages.{name}"] = f"{folder} holds {found}"
+    missing[f"packages.{name}"] = f"{os.path.dirname(copies[0].path)} holds {found}"
     return None

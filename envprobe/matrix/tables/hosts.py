@@ -35,6 +35,7 @@ class ShownPackages(Table, frozen=True):
 class ProbeTable(Table, frozen=True):
     variables: CollectedVariables
     source: SourcePackages
+    start_modules: dict[str, Words]
     extensions: dict[str, CompiledModule]
     unified_memory: UnifiedMemory
     container: ContainerSigns

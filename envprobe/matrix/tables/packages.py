@@ -32,4 +32,10 @@ class PackagesTable(Table, frozen=True):
     import_floors: dict[str, dict[str, dict[str, str]]]
 
 
+class StartImportsTable(Table, frozen=True):
+    # By an engine's package, and then by release, oldest first.
+    imports: dict[str, dict[str, Words]]
+
+
 packages_table = loader("packages", PackagesTable)
+start_imports_table = loader("start-imports", StartImportsTable)

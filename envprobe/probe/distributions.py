@@ -1,0 +1,118 @@
+"""What the metadata of installed distributions requires, and which files it says are theirs."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec import Struct
+
+from envprobe.probe.tree import DISK
+from envprobe.support.versions import normalise_name, satisfies
+
+# Enough for the headers of METADATA, and for the start of RECORD.
+_START = 32 * 1024
+_WHOLE_RECORD = 64 * 2**20
+_REQUIREMENT = r"([\w.-]+) *(?:\[([^\]]*)\])? *\(?([^;()\n]*)\)? *(?:;(.*))?"
+_EXTRA = r"""extra *== *['"]([^'"]+)"""
+_OTHER_SYSTEM = r"""== *['"](win32|Windows|nt|darwin|Darwin|emscripten|PyPy)['"]"""
+
+
+class Metadata(Struct, frozen=True):
+    """One .dist-info or .egg-info."""
+
+    path: str
+    version: str | None
+
+
+class Requirement(Struct, frozen=True):
+    name: str
+    versions: str
+    required_by: str
+    # Its condition on the platform or the Python, or "".
+    marker: str
+
+
+# By name. Several where one folder holds the metadata of several versions.
+Distributions = Mapping[str, Sequence[Metadata]]
+
+
+def requirements_of(package: str, installed: Distributions) -> list[Requirement]:
+    """At any depth, with those of the extras that are asked for on the way."""
+    found = []
+    queue = [(package, "")]
+    queued = set(queue)
+    for parent, extra in queue:
+        for metadata in installed.get(parent, ()):
+            for name, extras, versions, marker in _requirement_lines(metadata, extra):
+                name = normalise_name(name)
+                found.append(Requirement(name, "" if "@" in versions else versions.strip(), parent, marker.strip()))
+                wanted = {(name, each) for each in ("", *map(normalise_name, extras.replace(",", " ").split()))}
+                queue += sorted(wanted - queued)
+                queued |= wanted
+    return found
+
+
+def _requirement_lines(metadata: Metadata, extra: str) -> Iterator[tuple[str, ...]]:
+    """Those of one extra or, with "", of none."""
+    path = f"{metadata.path}/METADATA"
+    headers, end, _ = (DISK.data(path, _START) or b"").partition(b"\n\n")
+    if not end:
+        headers = (DISK.data(path) or b"").partition(b"\n\n")[0]
+    for header in headers.decode(errors="replace").split("\nRequires-Dist:")[1:]:
+        line = header.partition("\n")[0].strip()
+        marker = line.partition(";")[2]
+        is_asked = extra in map(normalise_name, re.findall(_EXTRA, marker)) if extra else "extra" not in marker
+        if is_asked and (match := re.fullmatch(_REQUIREMENT, line)):
+            yield match.groups("")
+
+
+def applies(requirement: Requirement, python: str | None) -> bool:
+    if not requirement.marker:
+        return True
+    # The commonest conditions are ruled out here, since loading their parser would slow every first check.
+    if " or " not in requirement.marker:
+        older = re.search(r"""python_(?:full_)?version *< *['"]3\.(\d\d?)(?:\.0)?['"]""", requirement.marker)
+        if re.search(_OTHER_SYSTEM, requirement.marker) or (older and python and satisfies(python, f">=3.{older[1]}")):
+            return False
+    from packaging.markers import InvalidMarker, Marker, UndefinedComparison
+
+    versions = {"python_full_version": python, "python_version": ".".join(python.split(".")[:2])} if python else {}
+    try:
+        marker = Marker(requirement.marker)
+        return any(marker.evaluate({**versions, "extra": it}) for it in re.findall(_EXTRA, requirement.marker) or [""])
+    except (InvalidMarker, UndefinedComparison):
+        return False
+
+
+def code_files(metadata: Metadata, limit: int = _WHOLE_RECORD) -> dict[str, int] | None:
+    """The Python files that it installed, with their sizes. None if it has no record of them."""
+    record = DISK.text(f"{metadata.path}/RECORD", limit)
+    if record is None:
+        return None
+    return {name: int(size) for name, size in re.findall(r"(?m)^(\w[^,\n]*\.py),[^,\n]*,(\d{1,18})\r?$", record)}
+
+
+def sign_of_code(name: str, metadata: Metadata) -> str | None:
+    """A file that is there if the distribution's code is. None for one that has no Python code."""
+    folder, module = os.path.dirname(metadata.path), name.replace("-", "_")
+    if os.path.exists(usual := f"{folder}/{module}/__init__.py"):
+        return usual
+    files = code_files(metadata, _START)
+    if files is None:
+        return usual if metadata.path.endswith(".dist-info") and not os.path.exists(f"{folder}/{module}.py") else None
+    return next((f"{folder}/{file}" for file in sorted(files, key=lambda file: not file.endswith("__init__.py"))), None)
+
+
+def modules_of(name: str, metadata: Metadata) -> set[str]:
+    """Those at the top level."""
+    files = code_files(metadata)
+    return {file.partition("/")[0].removesuffix(".py") for file in files} if files else {name.replace("-", "_")}
+
+
+def is_on_disk(metadata: Metadata) -> bool:
+    """Whether the installed code is this version's, going by the sizes of its files."""
+    folder, files = os.path.dirname(metadata.path), code_files(metadata)
+    try:
+        return bool(files) and all(os.path.getsize(f"{folder}/{file}") == size for file, size in (files or {}).items())
+    except OSError:
+        return False
