@@ -117,7 +117,8 @@ def _why_missing(path: str, context: Context) -> str:
     if path.startswith("model") and model is not None and model.reason:
         return model.reason
     steps = path.split(".")
-    prefixes = [".".join(steps[:count]) for count in range(len(steps), 0, -1)]
+    above = [".".join(steps[:count]) for count in range(len(steps) - 1, 0, -1)]
+    prefixes = [path, *(key for prefix in above for key in (f"{prefix}.*", prefix))]
     hints = missing_table()
     for source in (context.host.missing, hints.how_to_get):
         for prefix in prefixes:

@@ -67,6 +67,13 @@ def test_a_config_that_does_not_give_the_size_is_no_pass():
     assert (report["verdict"] != "pass", "memory" in report["not_judged"]) == (True, True)
 
 
+def test_a_config_that_was_read_is_not_asked_for_again():
+    write_model(hidden_size=[4096])
+    report = check(SERVE)
+    assert report["verdict"] == "unknown"
+    assert not any("--model-dir" in report["missing"][path] for path in report["essentials_missing"])
+
+
 def test_a_newer_release_keeps_what_is_known_of_the_newest():
     report = check(f"{SERVE} --swap-space 4", NEWER)
     assert (report["verdict"], rules(report, "error", "warning")) == ("unknown", [])
