@@ -66,7 +66,8 @@ def test_our_files_as_windows_saves_them(envprobe, encoding):
 
     shutil.copytree(RELEASED, "saved", ignore=shutil.ignore_patterns("*.xz"))
     clean = verdicts("saved")
-    for path in Path("saved").rglob("*.*"):
+    # A script is not ours: bash reads it, and breaks on these.
+    for path in set(Path("saved").rglob("*.*")) - {Path("saved/serve.sh")}:
         path.write_text(path.read_text(), encoding=encoding, newline="\r\n")
     assert verdicts("saved") == clean
 
