@@ -15,6 +15,7 @@ from envprobe.search.trial import Trial
 from envprobe.subjects.checkpoint import model
 from envprobe.subjects.command import settings
 from envprobe.support.versions import minor_of, parse_version
+from envprobe.whatif.effective_host import about_image
 
 _SHORTEST_CONTEXT = 2048
 
@@ -47,7 +48,11 @@ def taken(chosen: Iterable[Option], evaluation: Evaluation) -> Fix | None:
         trial = following
     launch = trial.evaluation.launch
     command = launch.command if launch and launch != evaluation.launch else None
-    return Fix("; ".join(change.summary for change in trial.changes), command, trial.assumptions)
+    return Fix(
+        "; ".join(change.summary for change in trial.changes),
+        command,
+        about_image(trial.start.launch, trial.assumptions),
+    )
 
 
 def splits(context: Context) -> list[Option]:

@@ -13,7 +13,7 @@ from envprobe.rules.result import Change
 from envprobe.subjects.inner_engine import mapped_back
 from envprobe.whatif.assume import assume
 from envprobe.whatif.editing import edited_launch
-from envprobe.whatif.effective_host import with_image_torch
+from envprobe.whatif.effective_host import about_image, with_image_torch
 
 # Least disturbing first. A change to the command alone comes before them all.
 _DISTURBANCE = (("packages.", "torch.", "nccl.", "cudnn."), ("python.", "system.", "gpus.", "topology."), ("driver.",))
@@ -71,7 +71,7 @@ class Trial(Struct, frozen=True):
             summary="; ".join([first, *(summary[0].lower() + summary[1:] for summary in rest)]),
             command=edited.command if edited else None,
             variables=edited.masked_variables if edited else (),
-            assume=self.assumptions,
+            assume=about_image(launch, self.assumptions),
             verified=verified,
             install=None if launch and launch.container else self._install_command(),
             adds_warnings=tuple(f.rule.id for f in self.evaluation.fired("warning") if f.rule.id not in known),

@@ -72,6 +72,12 @@ def tagged_cuda(version: str) -> str | None:
     return f"{tag[1]}.{tag[2]}" if tag else None
 
 
+def other_platform(version: str) -> str | None:
+    """The hardware that a build is for, if that is not NVIDIA's: rocm for 0.17.0+rocm700."""
+    tag = re.search(r"\+.*(cpu|rocm|xpu|tpu)", version) if "+" in version else None
+    return tag[1] if tag else None
+
+
 def is_capability(text: str) -> bool:
     return re.fullmatch(r"[0-9]{1,2}\.[0-9]", text) is not None
 

@@ -13,10 +13,12 @@ from envprobe.matrix.tables.hosts import what_ifs_table
 from envprobe.support.secrets import without_secret
 from envprobe.support.versions import is_capability, normalise_name, parse_version
 from envprobe.whatif.host_paths import with_fact
-from envprobe.whatif.installing import after_installing
+from envprobe.whatif.installing import after_installing, as_published
 
 # `env.NAME` alone unsets the variable, which is kept as this key with empty text.
 UNSET_PREFIX = "unset."
+# `image.vllm=0.19.1` is about a launch's image, and leaves the host as it is.
+IMAGE_PREFIX = "image."
 
 
 def parse_assumptions(words: Iterable[str]) -> dict[str, str]:
@@ -46,21 +48,27 @@ def assume(host: Host, assumptions: Mapping[str, str]) -> Host:
     if not assumptions:
         return host
     new = {_canonical(path): text for path, text in assumptions.items()}
+    new |= {path: as_published(path.partition(".")[2], text) for path, text in new.items() if _is_package(path)}
     before = host
     assumed = {**host.assumed, **new}
     host = replace(_with_facts(host, new), assumed=assumed)
     packages = [path.partition(".")[2] for path in new if path.startswith("packages.")]
     if packages:
-        host = after_installing(host, packages, assumed)
+        pinned = {path.partition(".")[2] for path in assumed if path.startswith("packages.")}
+        host = after_installing(host, packages, pinned)
     host = _following(before, host, new)
     # Last, so that what was assumed outright beats what merely follows.
     return _with_facts(host, {path: text for path, text in assumed.items() if not path.startswith("packages.")})
 
 
+def _is_package(path: str) -> bool:
+    return path.startswith(("packages.", IMAGE_PREFIX))
+
+
 def _canonical(path: str) -> str:
     root, _, name = path.partition(".")
-    if root == "packages" and name:
-        return f"packages.{normalise_name(name)}"
+    if _is_package(path) and name:
+        return f"{root}.{normalise_name(name)}"
     return "packages.torch" if path == "torch.version" else path
 
 
@@ -68,6 +76,9 @@ def _with_facts(host: Host, facts: Mapping[str, str]) -> Host:
     for path, text in facts.items():
         if path.startswith(UNSET_PREFIX):
             host = replace(host, env={k: v for k, v in host.env.items() if f"{UNSET_PREFIX}env.{k}" != path})
+        elif path.startswith(IMAGE_PREFIX):
+            if parse_version(text) is None:
+                raise InputError(f"--assume {path}={text}: write a release, as in image.vllm=0.19.1")
         elif path.startswith("env."):
             host = replace(host, env={**host.env, path.removeprefix("env."): text})
         else:

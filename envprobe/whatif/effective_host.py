@@ -1,15 +1,17 @@
 """The host as one launch sees it: with that launch's interpreter or container, and its variables."""
 
 import os
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from envprobe.facts.host import Environment, Host, Torch
+from envprobe.facts.host import Environment, Host, Topology, Torch
 from envprobe.facts.launch import Container, Launch
 from envprobe.facts.traits import Trait, only_with
 from envprobe.matrix import releases
-from envprobe.support.versions import base_version, tagged_cuda
-from envprobe.whatif.assume import assume
+from envprobe.matrix.images import build_tag
+from envprobe.support.versions import base_version, other_platform, tagged_cuda
+from envprobe.whatif.assume import IMAGE_PREFIX, assume
 from envprobe.whatif.installing import after_installing
 
 
@@ -18,8 +20,9 @@ def as_seen_by(launch: Launch | None, host: Host) -> Host:
         return host
     seen = host if launch.inherits_env else replace(host, env={})
     if launch.container is not None:
-        seen = _inside(launch.container, seen)
-    elif not launch.knows_interpreter:
+        seen = assume(_inside(launch.container, seen), _for_image(launch.container, host.assumed))
+        return with_image_torch(seen, launch.container)
+    if not launch.knows_interpreter:
         seen = replace(_with(Environment(), seen), system=replace(host.system, python_headers=None))
     elif launch.interpreter is not None and launch.interpreter in host.environments:
         seen = in_environment(host.environments[launch.interpreter], seen)
@@ -56,16 +59,42 @@ def _inside(container: Container, host: Host) -> Host:
         shm_bytes=outside.shm_bytes if container.shares_host_shm else container.shm_bytes,
         memlock_bytes=container.memlock_bytes,
     )
-    host = _with(Environment(packages=dict(container.packages)), host)
-    host = replace(host, system=system, driver=only_with(host.driver, Trait.CROSSES))
-    return with_image_torch(after_installing(host, list(container.packages), ()), container)
+    build = build_tag(container.image)
+    packages = {name: version if "+" in version else version + build for name, version in container.packages.items()}
+    host = _with(Environment(packages=dict(packages)), host)
+    host = replace(host, system=system, driver=only_with(host.driver, Trait.CROSSES), assumed={})
+    if build == "+cpu":
+        host = replace(host, gpus=(), gpus_complete=True, topology=Topology())
+    return after_installing(host, list(packages), ())
+
+
+def _for_image(container: Container, assumed: Mapping[str, str]) -> dict[str, str]:
+    """A release that the image's tag names stays, whatever is installed on the host, unless the image changes."""
+    inside = {path: text for path, text in assumed.items() if path.removeprefix("packages.") not in container.packages}
+    # The host's interfaces are not those of a container with a network of its own.
+    inside.pop("system.network_interfaces", None)
+    for name in container.packages:
+        if version := assumed.get(IMAGE_PREFIX + name):
+            # The same kind of image. Which CUDA builds a release has is not known, so that is its default one.
+            build = build_tag(container.image)
+            inside[f"packages.{name}"] = version + build if other_platform(build) and "+" not in version else version
+    return inside
+
+
+def about_image(launch: Launch | None, assumptions: Mapping[str, str]) -> dict[str, str]:
+    """What was assumed inside a launch's container, as `--assume` must say it from outside."""
+    tagged = launch.container.packages if launch and launch.container else {}
+    return {
+        IMAGE_PREFIX + name if (name := path.removeprefix("packages.")) in tagged else path: text
+        for path, text in assumptions.items()
+    }
 
 
 def with_image_torch(host: Host, container: Container) -> Host:
     """An image's torch is built for the engine's CUDA, and is often not the wheel that pip would pick."""
     for package in container.packages:
         version = host.packages.get(package)
-        if version and "torch.cuda" not in host.assumed:
+        if version and not other_platform(version) and not {"torch.cuda", "packages.torch"} & host.assumed.keys():
             release = releases.release(package, str(base_version(version)))
             cuda = tagged_cuda(version) or (release.build("cuda") if release else None)
             return replace(host, torch=Torch(host.torch.version, cuda))

@@ -1,41 +1,51 @@
 """What else changes when a package is installed, as pip would have it."""
 
 import re
-from collections.abc import Container
+from collections.abc import Collection
 
 from msgspec.structs import replace
 
 from envprobe.facts.host import Absent, Host, Library, Packages, Torch
 from envprobe.matrix import releases
-from envprobe.subjects.packages.requirements import exact_pin, matching_versions, meets, requirements
-from envprobe.support.versions import base_version, tagged_cuda
+from envprobe.matrix.tables.packages import packages_table
+from envprobe.rules.release_match import parsed_versions
+from envprobe.support.versions import base_version, other_platform, parse_version, tagged_cuda
+from envprobe.whatif.resolving import resolved
 
 
-def after_installing(host: Host, changed: list[str], pinned: Container[str]) -> Host:
+def as_published(package: str, version: str) -> str:
+    """0.35.0 for 0.35, which is what pip takes it for."""
+    number, plus, tag = version.partition("+")
+    if number in releases.versions(package):
+        return version
+    pairs = zip(releases.versions(package), parsed_versions(package), strict=True)
+    return next((name + plus + tag for name, parsed in pairs if parsed == parse_version(number)), version)
+
+
+def after_installing(host: Host, asked: list[str], pinned: Collection[str]) -> Host:
     """The host once these packages, whose new versions it already lists, have brought their requirements."""
-    packages = dict(host.packages)
-    queue = list(changed)
-    for name in queue:
-        if name == "torch":
-            _forget_cuda_wheels(packages, queue, pinned)
-        for required, wanted in requirements(name, packages[name]).items():
-            present = packages.get(required, False if host.packages_complete else None)
-            if required in queue or f"packages.{required}" in pinned or (present and meets(present, wanted)):
-                continue
-            pin = exact_pin(wanted)
-            if pin or present is not None:
-                packages[required] = pin or next(reversed(matching_versions(required, wanted)), None)
-                queue.append(required)
-    paths = {name: path for name, path in host.package_paths.items() if name not in queue}
-    extensions = {name: extension for name, extension in host.extensions.items() if name not in queue}
-    host = replace(host, packages=packages, package_paths=paths, extensions=extensions)
-    return _with_torch(host, packages["torch"]) if "torch" in queue else host
+    changes = {name: host.packages[name] for name in asked} | resolved(host, asked, pinned)
+    # An engine's build for other hardware brings a torch of its own, which the matrix does not record.
+    brings_torch = "torch" not in (*changes, *pinned) and any(
+        version and other_platform(version) and releases.history(name, "requires", "torch")
+        for name, version in changes.items()
+    )
+    if brings_torch:
+        changes |= {"torch": None} | {name: None for name in packages_table().companions if name not in pinned}
+    forgotten = _cuda_wheels(host, pinned) if "torch" in changes else {}
+    host = replace(
+        host,
+        packages=host.packages | forgotten | changes,
+        package_paths={name: path for name, path in host.package_paths.items() if name not in changes},
+        extensions={name: extension for name, extension in host.extensions.items() if name not in changes},
+    )
+    if brings_torch:
+        return replace(_with_torch(host, None), torch=Torch(cuda=False, hip=host.torch.hip))
+    return _with_torch(host, changes["torch"]) if "torch" in changes else host
 
 
-def _forget_cuda_wheels(packages: Packages, changed: list[str], pinned: Container[str]) -> None:
-    for name in packages:
-        if re.fullmatch(r"nvidia-[\w-]+-cu\d+", name) and name not in changed and f"packages.{name}" not in pinned:
-            packages[name] = None
+def _cuda_wheels(host: Host, pinned: Collection[str]) -> Packages:
+    return {name: None for name in host.packages if re.fullmatch(r"nvidia-[\w-]+-cu\d+", name) and name not in pinned}
 
 
 def _with_torch(host: Host, version: str | Absent | None) -> Host:
@@ -44,7 +54,7 @@ def _with_torch(host: Host, version: str | Absent | None) -> Host:
     if version and "+cpu" in version:
         torch = Torch(version, cuda=False, hip=False)
     elif version and "+rocm" in version:
-        torch = Torch(version, cuda=False, hip=version.partition("+rocm")[2])
+        torch = Torch(version, cuda=False, hip=version.partition("+rocm")[2] or host.torch.hip or None)
     elif version:
         release = releases.release("torch", str(base_version(version)))
         cuda = tagged_cuda(version)

@@ -16,6 +16,7 @@ class OfficialImage(Table, frozen=True):
 
 
 class ImagesTable(Table, frozen=True):
+    platforms: dict[str, str]
     images: tuple[OfficialImage, ...]
 
 

@@ -23,7 +23,9 @@ class PublishedTorch(Table, frozen=True):
 
 class PackagesTable(Table, frozen=True):
     build_tools: Words
+    platform_bound: Words
     built_for_torch: dict[str, dict[str, str]]
+    image_cuda: dict[str, dict[str, str]]
     companions: dict[str, Companion]
     conda_torch: dict[str, dict[str, Words]]
     torch: PublishedTorch

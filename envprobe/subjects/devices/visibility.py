@@ -119,3 +119,9 @@ def _by_uuid(gpus: Sequence[Gpu], entry: str) -> int | None:
 
 def names_mig(context: Context) -> bool:
     return str(context.variable(CUDA_VARIABLE)).startswith("MIG-")
+
+
+@derived
+def by_cdi_name(context: Context) -> bool:
+    """Whether the launch's container is handed its GPUs by a name such as nvidia.com/gpu=all."""
+    return any("nvidia.com/gpu=" in word for word in context.launch.words[: context.launch.arguments_at])

@@ -5,19 +5,48 @@ import re
 from envprobe.facts.host import Absent
 from envprobe.facts.unknown import need
 from envprobe.matrix import hardware
+from envprobe.matrix.images import build_tag
+from envprobe.matrix.tables.packages import packages_table
 from envprobe.rules.conditions import engine_says
 from envprobe.rules.context import Context, derived
 from envprobe.subjects.command import engine
 from envprobe.subjects.devices import devices
 from envprobe.subjects.packages import wheels
+from envprobe.support.versions import other_platform
 
 
 @derived
 def in_use(context: Context) -> bool:
     """Whether the launch would use CUDA: it has an NVIDIA GPU, and builds that are not for other hardware."""
-    if context.host.torch.hip or (context.behaves("has-cuda-kernels") and _built_for_other_hardware(context)):
+    if (
+        context.host.torch.hip
+        or image_platform(context)
+        or (context.behaves("has-cuda-kernels") and _built_for_other_hardware(context))
+    ):
         return False
     return any(gpu.vendor != "amd" for gpu in need(context.host.gpus, "gpus"))
+
+
+@derived
+def image_platform(context: Context) -> str | Absent:
+    """What the launch's official image is built for, if not CUDA: "rocm" or "cpu"."""
+    container = context.launch_or_none and context.launch.container
+    return (container and other_platform(build_tag(container.image))) or False
+
+
+@derived
+def image_demands(context: Context) -> str | Absent:
+    """The CUDA level that the launch's official image demands of the driver, if the driver's is lower."""
+    container = context.launch_or_none and context.launch.container
+    if not (container and container.packages and context.engine_name and in_use(context)):
+        return False
+    later_bases = packages_table().image_cuda.get(context.spec.package, {})
+    base = wheels.by_range(later_bases, context.version) or context.host.torch.cuda
+    if not base or context.launch.pid is not None:
+        return False
+    version = need(context.host.driver.version, "driver.version")
+    level = context.host.driver.cuda_version or (version and hardware.driver_cuda(version))
+    return base if level and wheels.numbers(level) < wheels.numbers(base) else False
 
 
 @derived
@@ -94,6 +123,10 @@ def behind(context: Context, build: str) -> bool:
     """Whether the driver is of an older branch than that CUDA, so that it cannot compile its PTX."""
     shipped = build and hardware.shipped_driver(build)
     found = driver(context)
+    # A Jetson's driver is numbered apart from the others, so the level that a driver reports comes first.
+    level = not compat(context) and context.host.driver.cuda_version
+    if shipped and level and wheels.numbers(level)[:2] >= wheels.numbers(build)[:2]:
+        return False
     return bool(shipped and found) and wheels.numbers(str(found))[0] < wheels.numbers(str(shipped))[0]
 
 

@@ -53,13 +53,16 @@ def _folders(context: Context) -> list[str]:
 
 
 def _loaded(context: Context, library: str, probed: str | Absent | None) -> str | Absent:
-    """The file's own version, else that of the wheel for torch's CUDA, else the one that torch brings."""
+    """The file's own version, else that of the wheel for torch's CUDA, else the NCCL that torch brings."""
     if engine.in_image(context):
         raise Unknown(f"{library}.version")  # Images replace the libraries that torch brings.
     if probed is not None:
         return probed
     major = (context.host.torch.cuda or "").partition(".")[0]
-    version = context.host.package(f"nvidia-{library}-cu{major}") or wheels.torch_pin(context, library)
+    version = context.host.package(f"nvidia-{library}-cu{major}")
+    # The cuDNN that torch brings is often replaced, as in SGLang's images, so a report's silence says nothing of it.
+    if not version and library == "nccl":
+        version = wheels.torch_pin(context, library)
     if not version:
         raise Unknown(f"{library}.version")
     return version
