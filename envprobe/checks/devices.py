@@ -9,7 +9,15 @@ from envprobe.rules.context import Context
 from envprobe.rules.result import Change, Result
 from envprobe.subjects.command import flags, settings
 from envprobe.subjects.devices import devices
-from envprobe.subjects.devices.visibility import CUDA_VARIABLE, entries_of, most_visible, names_mig, selection
+from envprobe.subjects.devices.visibility import (
+    CUDA_VARIABLE,
+    entries_of,
+    launchers_choice,
+    most_visible,
+    named_slices,
+    selection,
+)
+from envprobe.subjects.placement import closest_among, variables_for
 from envprobe.support.text import counted, size
 
 _FAULTS = {
@@ -26,15 +34,14 @@ _HELD_BY_A_PROCESS = 2**30
 def too_few(context: Context) -> Result | None:
     taken = settings.processes(context)
     needed = max(settings.places(context), default=-1) + 1 if taken.ranks <= MOST_GPUS else taken.ranks
-    if needed <= 1 or names_mig(context):
+    if needed <= 1 or named_slices(context):
         return None
-    sees_all = taken.ignores_visibility and context.host.gpus_complete
-    there = len(need(context.host.gpus, "gpus")) if sees_all else most_visible(context)
+    there = most_visible(context)
     if not 0 < there < needed:
         return None
     sizes = [f"{name.upper()} {n}" for name in ("tp", "pp", "dp") if (n := getattr(settings, name)(context)) > 1]
     split = f" ({' × '.join(sizes)})" if sizes and settings.serves(context) else ""
-    is_hidden = context.variable(CUDA_VARIABLE) is not False and not taken.ignores_visibility
+    is_hidden = context.variable(CUDA_VARIABLE) is not False and not launchers_choice(context)
     hidden = f" through {CUDA_VARIABLE}" if is_hidden else ""
     detail = f"The launch needs {counted(needed, 'GPU')} on this node{split}, and sees {there}{hidden}."
     return Result(
@@ -81,6 +88,9 @@ def _fault(context: Context) -> str:
 def _mended_variable(context: Context) -> Iterator[Change]:
     chosen = selection(context)
     name = str(chosen.variable)
+    if name == launchers_choice(context):
+        yield Change(f"Set {name} to all", {name: "all"})
+        return
     bare = (
         entry.strip("\"'[] ").removeprefix("cuda:")
         for entry in entries_of(str(context.variable(name)).replace("\uff0c", ","))
@@ -98,7 +108,7 @@ def _mended_variable(context: Context) -> Iterator[Change]:
 def mig_ranks(context: Context) -> Result | None:
     if settings.ranks(context) < 2:
         return None
-    if names_mig(context):
+    if named_slices(context):
         return Result(f"The launch starts {settings.ranks(context)} ranks on MIG instances.")
     return _unfit(context, lambda gpu: need(gpu.mig, "gpus.*.mig"), "is in MIG mode", {"mig": "false"})
 
@@ -113,7 +123,7 @@ def mig_without_instances(context: Context) -> Result | None:
 def mig_slice(context: Context) -> Result | None:
     return (
         None
-        if names_mig(context)
+        if named_slices(context)
         else _unfit(context, lambda gpu: bool(gpu.mig and gpu.mig_devices != 0), "is in MIG mode")
     )
 
@@ -188,8 +198,8 @@ def _on_others(context: Context, is_unfit: Callable[[Gpu], bool], needed: int) -
         return
     gpus = need(context.host.gpus, "gpus")
     visible = devices.visible_indices(context)
-    fit = [index for index, gpu in enumerate(gpus) if not is_unfit(gpu)]
-    chosen = sorted(sorted(fit, key=lambda index: index not in visible)[:needed])
-    if len(chosen) == needed:
+    fit = [index for index, gpu in enumerate(gpus) if not (is_unfit(gpu) or gpu.denied or gpu.lost)]
+    if len(fit) >= needed:
+        chosen = closest_among(sorted(fit, key=lambda index: index not in visible), needed, context)
         listed = ",".join(map(str, chosen))
-        yield Change(f"Use GPU{'s' if needed > 1 else ''} {listed}", env={CUDA_VARIABLE: listed})
+        yield Change(f"Use GPU{'s' if needed > 1 else ''} {listed}", env=variables_for(chosen, context))

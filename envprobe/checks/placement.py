@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from envprobe.facts.host import Absent
 from envprobe.facts.unknown import Unknown, need
 from envprobe.rules.context import Context
 from envprobe.rules.result import Change, Result
@@ -56,12 +57,30 @@ def busy_gpus(context: Context) -> Result | None:
 
 
 def _nccl_selects(pattern: str, names: list[str]) -> bool:
-    """NCCL's lists: prefixes, exact after "=", excluded after "^", each perhaps with a :port."""
+    """NCCL's lists: prefixes, exact after "=", excluded after "^". An entry, and a name, may end in a :port."""
     excludes = pattern.startswith("^")
     exact = pattern.removeprefix("^").startswith("=")
-    wanted = [entry.partition(":")[0] for entry in pattern.lstrip("^=").split(",") if entry]
-    matches = [any(name == entry if exact else name.startswith(entry) for entry in wanted) for name in names]
-    return not wanted or any(match != excludes for match in matches)
+    wanted = [entry.split(":") for entry in pattern.lstrip("^=").split(",") if entry]
+
+    def is_listed(name: str) -> bool:
+        device, _, port = name.partition(":")
+        ports = (entry[1:2] for entry in wanted if (device == entry[0] if exact else device.startswith(entry[0])))
+        return any(not port or named in ([], [""], [port]) for named in ports)
+
+    return not wanted or any(is_listed(name) != excludes for name in names)
+
+
+def _nccl_variable(context: Context, name: str) -> str | Absent:
+    """The host's value may come from a settings file of NCCL's, in place of which the launch names another."""
+    own = context.launch_or_none.env if context.launch_or_none else {}
+    value = context.variable(name)
+    if (
+        value
+        and name not in own
+        and context.variable("NCCL_CONF_FILE") != context.host.env.get("NCCL_CONF_FILE", False)
+    ):
+        raise Unknown("launch.files")
+    return value
 
 
 def _no_such_name(variable: str, value: str, names: list[str]) -> Result:
@@ -70,7 +89,7 @@ def _no_such_name(variable: str, value: str, names: list[str]) -> Result:
 
 
 def nccl_interface(context: Context) -> Result | None:
-    value = context.variable("NCCL_SOCKET_IFNAME")
+    value = _nccl_variable(context, "NCCL_SOCKET_IFNAME")
     if not value or len(value) < 2:  # NCCL ignores a single character.
         return None
     names = list(need(context.host.system.network_interfaces, "system.network_interfaces"))
@@ -89,8 +108,8 @@ def gloo_interface(context: Context) -> Result | None:
 
 
 def nccl_adapter(context: Context) -> Result | None:
-    value = context.variable("NCCL_IB_HCA")
+    value = _nccl_variable(context, "NCCL_IB_HCA")
     if not value:
         return None
-    names = sorted({port.device for port in need(context.host.system.rdma_ports, "system.rdma_ports")})
+    names = sorted(f"{port.device}:{port.port}" for port in need(context.host.system.rdma_ports, "system.rdma_ports"))
     return None if _nccl_selects(value, names) else _no_such_name("NCCL_IB_HCA", value, names)

@@ -109,6 +109,8 @@ class Gpu(Struct, frozen=True):
     numa_node: Count | None = None
     cpu_affinity: str | None = None
     lost: Annotated[bool | None, Trait.WATCHED] = None
+    # True where this user may not open it, so that CUDA does not count it.
+    denied: bool | None = None
     compute_mode: Annotated[Literal["default", "exclusive", "prohibited"] | None, Trait.HASHED] = None
     persistence_mode: bool | None = None
     ecc: Annotated[bool | None, Trait.HASHED] = None

@@ -3,6 +3,7 @@
 The engine's release is not known yet, so flags are read as any release has them. What they mean is judged later.
 """
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 
@@ -85,6 +86,8 @@ def read_inputs(engine: str, entry: str, words: Sequence[str], files: NamedFiles
     arguments = Arguments(engine, entry, words, files.contents)
     for name in _matching(arguments, inputs.documents):
         files.read(name)
+    if inputs.default_document and not arguments.text(engine_spec(engine).syntax.settings_flag):
+        _read_default(inputs.default_document, files)
     if files.contents:
         arguments = Arguments(engine, entry, words, files.contents)
     for name in _matching(arguments, inputs.paths):
@@ -100,6 +103,17 @@ def read_inputs(engine: str, entry: str, words: Sequence[str], files: NamedFiles
         address=arguments.text(inputs.address) or address or inputs.default_address,
         nodes=whole_number(nodes),
     )
+
+
+def _read_default(name: str, files: NamedFiles) -> None:
+    """Its table is kept under the short name, by which the engine's code asks for it."""
+    setting = files.setting
+    cache = setting.variable("XDG_CACHE_HOME") or "~/.cache"
+    path = os.path.expanduser(f"{setting.variable('HF_HOME') or f'{cache}/huggingface'}/{name}")
+    # For another host, this user's home says nothing.
+    if (setting.local or setting.variable("HF_HOME")) and text_of(path, setting) is not None:
+        files.contents[name] = files.read(path)
+        files.contents.pop(path, None)
 
 
 def _matching(arguments: Arguments, patterns: Mapping[str, str]) -> list[str]:

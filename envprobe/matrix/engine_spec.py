@@ -100,6 +100,8 @@ class Inputs(Table, frozen=True, kw_only=True):
     documents: dict[str, str] = field(default_factory=dict)
     # A pattern for a settings file that is given as the first word.
     first_word_document: str | None = None
+    # The settings file that it reads when none is named, below Hugging Face's home folder.
+    default_document: str | None = None
     # The flag that names LoRA adapters, and what stands between several in one word.
     adapters: str | None = None
     adapter_separator: str | None = None
@@ -141,7 +143,9 @@ class Successor(Table, frozen=True, kw_only=True):
     note: str = ""
     # Its new name.
     becomes: str | None = None
-    # What is added or renamed in its place, and what is added for each of its values.
+    # Another new name, where a single value meant something else than a list.
+    one_becomes: str | None = None
+    # What is added or renamed in its place, and what is added for each of its values. "{tp}" is the TP size.
     flags: dict[str, str | bool] = field(default_factory=dict)
     renames: dict[str, str] = field(default_factory=dict)
     by_value: dict[str, dict[str, str | bool]] | None = None
@@ -259,6 +263,9 @@ class EngineSpec(EngineHeading, frozen=True, kw_only=True, forbid_unknown_fields
     inputs: Inputs = field(default_factory=Inputs)
     # The flag behind each setting. Of several, the first that is given or declared.
     settings: dict[Setting, str | tuple[str, ...]] = field(default_factory=dict)
+    # Flags with which a launcher discards CUDA_VISIBLE_DEVICES, and the one whose value takes that variable's place.
+    replaces_visible: tuple[str, ...] = ()
+    lists_visible: str | None = None
     # Flags that set the config key of the same name.
     config_key_flags: tuple[str, ...] = ()
 

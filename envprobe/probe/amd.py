@@ -2,7 +2,10 @@
 
 from collections import Counter
 
+from msgspec.structs import replace
+
 from envprobe.facts.host import Gpu, Topology
+from envprobe.matrix.tables.hosts import probe_table
 from envprobe.probe.pci import Bus
 from envprobe.probe.tree import Missing, Tree, in_natural_order
 
@@ -19,9 +22,12 @@ def read_amd(tree: Tree, bus: Bus, missing: Missing) -> tuple[tuple[Gpu, ...], T
     gpus = []
     for index, (name, node) in enumerate(nodes.items()):
         whole = partitions[addresses[name]] == 1
+        gpu = _gpu(tree, bus, node)
         if not whole:
-            missing[f"gpus.{index}.memory_total_bytes"] = "the partitions of a GPU share one memory counter"
-        gpus.append(_gpu(tree, bus, node, whole))
+            missing[f"gpus.{index}.memory_used_bytes"] = "the partitions of a GPU share one memory counter"
+            size = _properties(tree, f"{_NODES}/{name}/mem_banks/0").get("size_in_bytes")
+            gpu = replace(gpu, memory_total_bytes=size or None, memory_used_bytes=None)
+        gpus.append(gpu)
 
     def link(one: str, other: str) -> str | None:
         return "XGMI" if int(other) in peers[one] else bus.distance(addresses[one], addresses[other])
@@ -33,18 +39,21 @@ def read_amd(tree: Tree, bus: Bus, missing: Missing) -> tuple[tuple[Gpu, ...], T
     return tuple(gpus), Topology(links=links, p2p=p2p, p2p_pairs=pairs, nvswitch=False)
 
 
-def _gpu(tree: Tree, bus: Bus, node: dict[str, int], whole: bool) -> Gpu:
+def _gpu(tree: Tree, bus: Bus, node: dict[str, int]) -> Gpu:
     device = f"/sys/class/drm/renderD{node.get('drm_render_minor')}/device"
     version = node.get("gfx_target_version")
     target = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}" if version else None
+    pools = ("vram", "gtt") if target in probe_table().unified_memory.gfx_targets else ("vram",)
+    # An APU's VRAM is only what the firmware sets aside, and ROCm takes the larger of the two pools.
+    pool = max(pools, key=lambda name: tree.number(f"{device}/mem_info_{name}_total") or 0)
     return Gpu(
         name=tree.text(f"{device}/product_name") or f"AMD {target or 'GPU'}",
         vendor="amd",
         uuid=f"GPU-{node['unique_id']:016x}" if node.get("unique_id") else None,
         pci_address=_address(node),
         gfx_target=target,
-        memory_total_bytes=tree.number(f"{device}/mem_info_vram_total") if whole else None,
-        memory_used_bytes=tree.number(f"{device}/mem_info_vram_used") if whole else None,
+        memory_total_bytes=tree.number(f"{device}/mem_info_{pool}_total"),
+        memory_used_bytes=tree.number(f"{device}/mem_info_{pool}_used"),
         mig=False,
         lost=False,
         numa_node=bus.numa_node(_address(node)),

@@ -62,6 +62,8 @@ def _state(answers: Answers, tree: Tree, bus: Bus, module_loaded: bool, containe
     if answers.fault:
         return answers.fault
     if code in (_NOT_LOADED, _NO_LIBRARY):
+        if tree.exists("/etc/nv_tegra_release"):
+            return None  # A Jetson's GPU is on no PCI bus, and JetPack 5 has no NVML.
         # sysfs shows a container all of the host's GPUs, also when it was given none.
         withheld = container and not tree.exists("/dev/nvidiactl")
         if withheld or is_wsl(tree) or not (module_loaded or bus.nvidia_devices(DISPLAY_CLASS)):

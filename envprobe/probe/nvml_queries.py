@@ -13,6 +13,7 @@ Send = Callable[[str, Any, str | None], None]
 # pynvml's own NVML_P2P_CAPS_INDEX_READ is a tuple by mistake, and the others vary between its releases.
 _P2P_READ, _P2P_WRITE, _P2P_OK, _P2P_UNKNOWN = 0, 1, 0, 6
 _MAX_NVLINKS, _REMOTE_SWITCH, _SWITCH_LINKS_FIELD = 36, 2, 147
+_MOST_PROCESSES = 1024
 _COMPUTE_MODES = {0: "default", 1: "exclusive", 2: "prohibited", 3: "exclusive"}
 _FABRIC_STATES = {0: "none", 1: "not-started", 2: "in-progress", 3: "ready"}
 _PCIE_LEVELS = {0: "PIX", 10: "PIX", 20: "PXB", 30: "PHB", 40: "NODE", 50: "SYS"}
@@ -39,6 +40,15 @@ class _Fabric(ctypes.Structure):
 
 class _VersionedFabric(ctypes.Structure):
     _fields_ = (("version", ctypes.c_uint), *_FABRIC_FIELDS, ("health", ctypes.c_uint))
+
+
+class _WideProcess(ctypes.Structure):
+    _fields_ = (
+        ("pid", ctypes.c_uint),
+        ("usedGpuMemory", ctypes.c_ulonglong),
+        ("instances", ctypes.c_uint * 2),
+        ("protected", ctypes.c_ulonglong),
+    )
 
 
 def query(send: Send) -> None:
@@ -97,6 +107,8 @@ def _open(send: Send, index: int) -> Handle | None:
         handle = nvml.nvmlDeviceGetHandleByIndex(index)
     except nvml.NVMLError as error:
         send(f"gpus.{index}.lost", error.value in _LOST or None, _reason(error))
+        if error.value == nvml.NVML_ERROR_NO_PERMISSION:
+            send(f"gpus.{index}.denied", True, None)
         return None
     send(f"gpus.{index}.lost", False, None)
     return handle
@@ -140,8 +152,25 @@ def _mig_device(parent: Handle, slot: int) -> dict[str, Any] | None:
 
 
 def _processes(handle: Handle) -> list[dict[str, int | None]]:
-    running = nvml.nvmlDeviceGetComputeRunningProcesses_v3(handle)
-    return [{"pid": process.pid, "memory_bytes": process.usedGpuMemory} for process in running]
+    read = _wide_processes if _writes_wide_processes() else nvml.nvmlDeviceGetComputeRunningProcesses_v3
+    return [{"pid": process.pid, "memory_bytes": process.usedGpuMemory} for process in read(handle)]
+
+
+def _writes_wide_processes() -> bool:
+    """Early R535 drivers lengthened the record, and took that back when they gained a call for the details."""
+    try:
+        nvml._nvmlGetFunctionPointer("nvmlDeviceGetRunningProcessDetailList")
+    except nvml.NVMLError:
+        return str(nvml.nvmlSystemGetDriverVersion()).startswith("535.")
+    return False
+
+
+def _wide_processes(handle: Handle) -> list[_WideProcess]:
+    records = (_WideProcess * _MOST_PROCESSES)()
+    count = ctypes.c_uint(_MOST_PROCESSES)
+    call = nvml._nvmlGetFunctionPointer("nvmlDeviceGetComputeRunningProcesses_v3")
+    nvml._nvmlCheckReturn(call(handle, ctypes.byref(count), records))
+    return list(records[: count.value])
 
 
 def _uncorrected_errors(handle: Handle) -> Any:

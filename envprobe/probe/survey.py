@@ -39,7 +39,8 @@ def survey(nvml: NvmlChild, python: str | None, others: Mapping[str, Overrides],
     system = with_toolchain(read_system(tree, cgroups, missing), variables, tree, missing)
     libnuma: bool | None = _has_libnuma(environment.python.executable, loader)
     cpu = read_cpu(tree, cgroups, missing)
-    env = relevant_variables(os.environ, tree)
+    own_nccl_file = {name: value for name, value in launch.items() if name == "NCCL_CONF_FILE"}
+    env = relevant_variables(overridden(os.environ, own_nccl_file), tree)
 
     answers = nvml.answers()
     driver = read_driver(answers, tree, bus, loader, bool(system.container), missing)

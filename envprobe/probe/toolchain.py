@@ -31,8 +31,9 @@ def with_toolchain(system: System, variables: Mapping[str, str], tree: Tree, mis
 
 
 def _find_nvcc(variables: Mapping[str, str], tree: Tree) -> str | None:
-    homes = filter(None, map(variables.get, ("CUDA_HOME", "CUDA_PATH")))
-    names = (*(f"{home}/bin/nvcc" for home in homes), "nvcc", tree.path("/usr/local/cuda/bin/nvcc"))
+    # As torch and FlashInfer look for it: where a variable names the toolkit, nowhere else.
+    home = variables.get("CUDA_HOME") or variables.get("CUDA_PATH")
+    names = [f"{home}/bin/nvcc"] if home else ["nvcc", tree.path("/usr/local/cuda/bin/nvcc")]
     return next((path for name in names for path in on_path(name, variables)), None)
 
 

@@ -22,8 +22,6 @@ class NodeRanks(Struct, frozen=True):
     nodes: int = 1
     # Positions among the visible GPUs, where they are not simply the first ones.
     places: tuple[int, ...] = ()
-    # Whether the launch picks among all of the node's GPUs, whatever CUDA_VISIBLE_DEVICES says.
-    ignores_visibility: bool = False
 
 
 class Share(Struct, frozen=True):

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable
 from itertools import chain
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from envprobe.facts.report import Fix, Unchecked
+from envprobe.facts.report import Fix, Report, Unchecked
 from envprobe.judge.evaluation import Evaluation, Fired
+from envprobe.judge.report import report_of
 from envprobe.matrix.rule import Rule
 from envprobe.rules.result import Change
 from envprobe.search.proposals import proposals
+from envprobe.search.ranking import Loss, Rank, does_harm, loss, rank
 from envprobe.search.trial import Trial, is_advice
 
 MAX_FIXES = 3
@@ -25,28 +28,55 @@ _RESERVED_ASSESSMENTS = 6
 NO_WAY_OUT = "No change that envprobe knows of makes this launch work on this host"
 
 
+class _Found(NamedTuple):
+    # Best first.
+    verified: list[tuple[Rank, Fix]]
+    partial: list[Fix]
+    advice: list[Fix]
+
+
+def report_with_fixes(evaluation: Evaluation) -> Report:
+    """A verified fix leaves no error, so the best of them all comes first under each."""
+    found = {error.rule.id: _found(error, evaluation) for error in evaluation.fired("error")}
+    firsts = (pair for each in found.values() for pair in each.verified[:1])
+    best = sorted(firsts, key=lambda pair: pair[0])[:1]
+
+    def find_fixes(fired: Fired, start: Evaluation) -> tuple[Fix, ...]:
+        own = found.get(fired.rule.id)
+        return _offered(fired, own._replace(verified=best + own.verified)) if own else fixes_for(fired, start)
+
+    return report_of(evaluation, find_fixes)
+
+
 def fixes_for(fired: Fired, start: Evaluation) -> tuple[Fix, ...]:
-    """Best first: verified fixes by least disturbance, then changes that help but leave errors, then advice."""
+    """Best first: verified fixes by their rank, then changes that help but leave errors, then advice."""
+    return _offered(fired, _found(fired, start))
+
+
+def _found(fired: Fired, start: Evaluation) -> _Found:
     search = _Search(fired, start)
     verified: list[Trial] = []
-    advice: list[Change] = []
+    advice: list[Fix] = []
     # Beside an error, a note's fix could not be verified, and would only be in the way.
     for run in () if fired.severity == "info" and search.errors_at_start else proposals(fired):
         changes = iter(run)
         first = next(changes, None)
         if first is not None and is_advice(first):
-            advice.append(first)
+            advice.append(Fix(first.summary))
         elif first is not None and not (first.assume and sum(not trial.disturbance for trial in verified) >= 2):
             search.top_up()
             verified += search.first_that_works(Trial(start, start), (fired.rule,), chain([first], changes))
-    ranked = [(trial, trial.as_fix(verified=True)) for trial in verified]
-    ranked.sort(key=lambda pair: (pair[0].disturbance, bool(pair[1].adds_warnings), len(pair[0].changes)))
-    fixes = [fix for _, fix in ranked] or [_unfinished(trial) for trial in search.partial()]
-    distinct = {(fix.command, tuple(sorted(fix.assume.items()))): fix for fix in reversed(fixes)}
-    best = [fix for fix in fixes if any(fix is kept for kept in distinct.values())][:MAX_FIXES]
-    if not best and not advice and fired.severity == "error":
+    ranked = sorted(((rank(trial), trial.as_fix(verified=True)) for trial in verified), key=lambda pair: pair[0])
+    return _Found(ranked, [] if ranked else [_unfinished(trial) for trial in search.partial()], advice)
+
+
+def _offered(fired: Fired, found: _Found) -> tuple[Fix, ...]:
+    distinct: dict[object, Fix] = {}
+    for fix in [fix for _, fix in found.verified] or found.partial:
+        distinct.setdefault((fix.command, tuple(sorted(fix.assume.items()))), fix)
+    if not distinct and not found.advice and fired.severity == "error":
         return (Fix(NO_WAY_OUT),)
-    return (*best, *(Fix(change.summary) for change in advice))
+    return (*list(distinct.values())[:MAX_FIXES], *found.advice)
 
 
 def _unfinished(trial: Trial) -> Fix:
@@ -56,6 +86,7 @@ def _unfinished(trial: Trial) -> Fix:
 
 class _Search:
     def __init__(self, fired: Fired, start: Evaluation) -> None:
+        self.fired = fired
         self.errors_at_start = {error.rule.id: error.rule for error in start.fired("error")}
         # A warning beside errors is worth mending, but not worth a search through the errors' fixes as well.
         self.combines = fired.severity == "error"
@@ -70,8 +101,12 @@ class _Search:
         self.assessments_left = max(self.assessments_left, _RESERVED_ASSESSMENTS)
 
     def first_that_works(self, base: Trial, mended: tuple[Rule, ...], changes: Iterable[Change]) -> list[Trial]:
-        """At most one trial, in which every mended rule is false and no error remains."""
+        """At most one trial, in which every mended rule is false and no error remains.
+
+        Where that one holds fewer requests than were asked for, the rest of the run may have a better.
+        """
         unfinished: list[tuple[Trial, Fired]] = []
+        working: list[Trial] = []
         for change in changes:
             if self.trials_left <= 0 or self.assessments_left <= 0:
                 break
@@ -79,10 +114,14 @@ class _Search:
             trial = None if is_advice(change) else base.then(change)
             if trial is None or any(trial.evaluation.result(rule) is not None for rule in reversed(mended)):
                 continue
+            if working and loss(trial) >= loss(working[0]):
+                continue
             self.assessments_left -= 1
             error = trial.evaluation.first_error(self.suspects.values())
-            if error is None and not self._hides_an_error(trial):
-                return [trial]
+            if error is None and not self._hides_an_error(trial) and not does_harm(trial, self.fired):
+                working = [trial]
+                if change.assume or not loss(trial).holds_too_few:
+                    break
             if error is not None:
                 unfinished.append((trial, error))
                 self.suspects = (
@@ -91,6 +130,8 @@ class _Search:
             # Where an old error is all that is in the way, the rest of the run will not move it either.
             if len(unfinished) >= 4 * _FOLLOWED_UP or (error and self._is_old(error) and len(unfinished) > 1):
                 break
+        if working:
+            return working
         unfinished.sort(key=lambda pair: not self._is_old(pair[1]))
         if not base.changes:
             self.unfinished += [trial for trial, error in unfinished if self._is_old(error)][:1]
@@ -102,11 +143,17 @@ class _Search:
 
     def _completed(self, unfinished: list[tuple[Trial, Fired]], mended: tuple[Rule, ...]) -> list[Trial]:
         for trial, error in unfinished:
-            if len(trial.changes) < MAX_CHANGES:
-                for run in proposals(error):
-                    if found := self.first_that_works(trial, (*mended, error.rule), run):
-                        return found
+            if len(trial.changes) < MAX_CHANGES and (found := self._least_loss(trial, (*mended, error.rule), error)):
+                return found
         return []
+
+    def _least_loss(self, base: Trial, mended: tuple[Rule, ...], error: Fired) -> list[Trial]:
+        found: list[Trial] = []
+        for run in proposals(error):
+            found += self.first_that_works(base, mended, run)
+            if found and loss(found[-1]) == Loss():
+                break
+        return sorted(found, key=lambda trial: (trial.disturbance, loss(trial)))[:1]
 
     def _is_old(self, error: Fired) -> bool:
         return error.rule.id in self.errors_at_start

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from envprobe.facts.unknown import NotApplicable, Unknown
+from envprobe.matrix import hardware
 from envprobe.rules.context import Context
 from envprobe.rules.result import Change
 from envprobe.search import candidates
@@ -31,6 +32,9 @@ def other_splits(context: Context, _: str) -> list[Run]:
 
 
 def newer_drivers(context: Context, _: str) -> list[Run]:
+    cards = (hardware.card(gpu.name) for gpu in context.host.gpus or () if gpu.name)
+    if any(card and card.segment == "integrated" for card in cards):
+        return [[Change("Upgrade the board's system software, such as JetPack, which holds its driver")]]
     newer = (driver for driver in candidates.drivers() if candidates.is_upgrade(context, driver))
     return [(candidates.driver_change(context, driver) for driver in newer)]
 

@@ -8,9 +8,11 @@ from msgspec import Struct
 from envprobe.facts.errors import InputError
 from envprobe.facts.report import Fix
 from envprobe.facts.unknown import NotApplicable, Unknown
-from envprobe.judge.evaluation import Evaluation
+from envprobe.judge.evaluation import Evaluation, Fired
 from envprobe.rules.result import Change
+from envprobe.search.platform import on_same_platform
 from envprobe.subjects.inner_engine import mapped_back
+from envprobe.support.versions import other_platform
 from envprobe.whatif.assume import assume
 from envprobe.whatif.editing import edited_launch
 from envprobe.whatif.effective_host import about_image, with_image_torch
@@ -35,9 +37,15 @@ class Trial(Struct, frozen=True):
             (rank for rank, roots in enumerate(_DISTURBANCE, 1) for p in paths if p.startswith(roots)), default=0
         )
 
+    @property
+    def added_warnings(self) -> list[Fired]:
+        known = {fired.rule.id for fired in self.start.fired("error", "warning")}
+        return [fired for fired in self.evaluation.fired("warning") if fired.rule.id not in known]
+
     def then(self, change: Change) -> "Trial | None":
         """None where the change cannot be made, or would undo an earlier one."""
         mapped = mapped_back(self.evaluation.neighbours[-1], change)
+        mapped = mapped and on_same_platform(self.start.neighbours[-1], mapped)
         if mapped is None:
             return None
         change = mapped
@@ -56,6 +64,8 @@ class Trial(Struct, frozen=True):
                 host = assume(self.start.host, {**self.assumptions, **change.assume})
         except (Unknown, NotApplicable, InputError):
             return None
+        if host.torch.cuda and self.start.host.torch.hip and not any(gpu.vendor == "nvidia" for gpu in host.gpus or ()):
+            return None  # pip would meet a requirement of torch with the CUDA build.
         if change.assume and launch is not None and launch.container is not None:
             host = with_image_torch(host, launch.container)
         evaluation = Evaluation(host, launch, self.start.model, self.start.matrix, earlier=self.start)
@@ -64,7 +74,6 @@ class Trial(Struct, frozen=True):
     def as_fix(self, verified: bool) -> Fix:
         launch = self.evaluation.launch
         before = self.start.launch
-        known = {fired.rule.id for fired in self.start.fired("error", "warning")}
         first, *rest = (change.summary.rstrip(".") for change in self.changes)
         edited = launch if launch and before and launch.words != before.words else None
         return Fix(
@@ -74,7 +83,7 @@ class Trial(Struct, frozen=True):
             assume=about_image(launch, self.assumptions),
             verified=verified,
             install=None if launch and launch.container else self._install_command(),
-            adds_warnings=tuple(f.rule.id for f in self.evaluation.fired("warning") if f.rule.id not in known),
+            adds_warnings=tuple(fired.rule.id for fired in self.added_warnings),
         )
 
     def _install_command(self) -> str | None:
@@ -84,6 +93,8 @@ class Trial(Struct, frozen=True):
         if host.torch.version and (other_cuda or host.torch.version != self.start.host.torch.version):
             names.append("torch")
         versions = {name: host.packages.get(name) for name in names}
+        if any(version and other_platform(version) for version in versions.values()):
+            return None  # Such builds come from their makers' own indexes and images.
         removed = [name for name, version in versions.items() if version is False]
         wanted = [f"{name}=={version}" for name, version in versions.items() if version]
         commands = [["pip", "uninstall", *removed]] if removed else []

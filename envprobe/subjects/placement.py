@@ -13,6 +13,7 @@ from envprobe.subjects.memory.card import held_by_others, room_on
 
 # A display or a monitoring agent holds less than this.
 BUSY_BYTES = GIB
+_FULL_WIDTH = 16
 
 
 class Cost(NamedTuple):
@@ -21,6 +22,8 @@ class Cost(NamedTuple):
     busy: int
     kinds: int
     slowness: float
+    # The fewest PCIe lanes of a card that talks over them, negated.
+    narrowness: int
     numa_nodes: int
 
 
@@ -31,14 +34,14 @@ def better_placement(context: Context) -> Iterator[Change]:
 
 def other_cards(context: Context) -> Iterator[Change]:
     """On a host with several kinds of card, each other kind of which there are enough. The largest come first."""
-    used = devices.used_indices(context)
+    used = devices.likely_indices(context)
     gpus = need(context.host.gpus, "gpus")
     by_name: dict[str | None, list[int]] = {}
     for index in sorted(_choosable(context), key=lambda index: -(gpus[index].memory_total_bytes or 0)):
         by_name.setdefault(gpus[index].name, []).append(index)
     for name, indices in by_name.items():
         if len(indices) >= len(used) and any(gpus[index].name != name for index in used):
-            yield _run_on(tuple(indices[: len(used)]), context)
+            yield _run_on(closest_among(indices, len(used), context), context)
 
 
 def _choosable(context: Context) -> list[int]:
@@ -47,22 +50,33 @@ def _choosable(context: Context) -> list[int]:
     gpus = need(context.host.gpus, "gpus")
     if launch.container or launch.granted_gpus is not None or "SLURM_JOB_ID" in context.host.env:
         return []
-    return [index for index, gpu in enumerate(gpus) if not (gpu.lost or gpu.mig or gpu.compute_mode == "prohibited")]
+    return [
+        index
+        for index, gpu in enumerate(gpus)
+        if not (gpu.lost or gpu.denied or gpu.mig or gpu.compute_mode == "prohibited")
+    ]
+
+
+def variables_for(chosen: Sequence[int], context: Context) -> dict[str, str]:
+    """Those that give a launch these GPUs. CUDA does not count the ones that it may not open."""
+    gpus = need(context.host.gpus, "gpus")
+    numbers = (sum(not gpu.denied for gpu in gpus[:index]) for index in chosen)
+    env = {"CUDA_VISIBLE_DEVICES": ",".join(map(str, numbers))}
+    if len({gpu.name for gpu in gpus if gpu.name}) > 1:
+        env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # CUDA would otherwise number the fastest card first.
+    return env
 
 
 def _run_on(chosen: tuple[int, ...], context: Context) -> Change:
     gpus = need(context.host.gpus, "gpus")
     listed = ",".join(map(str, chosen))
-    env = {"CUDA_VISIBLE_DEVICES": listed}
-    if len({gpu.name for gpu in gpus}) > 1:
-        env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # CUDA would otherwise number the fastest card first.
     nodes = {gpus[index].numa_node for index in chosen}
     pins = len(nodes) == 1 and None not in nodes and len({gpu.numa_node for gpu in gpus}) > 1
     wrapper: tuple[str, ...] = ()
     if pins and not any(word.endswith(("numactl", "taskset")) for word in context.launch.words):
         # Preferred, not bound: a checkpoint may well be larger than one node's memory.
         wrapper = ("numactl", f"--cpunodebind={gpus[chosen[0]].numa_node}", f"--preferred={gpus[chosen[0]].numa_node}")
-    return Change(f"Run on GPU {listed}", env=env, wrapper=wrapper)
+    return Change(f"Run on GPU {listed}", env=variables_for(chosen, context), wrapper=wrapper)
 
 
 @derived
@@ -73,10 +87,21 @@ def best_set(context: Context) -> tuple[int, ...] | None:
     if not used or len(usable) <= len(used):
         return None
     width = len(links.groups(context)[0])
-    best = min(
-        (_grown(seed, usable, len(used), context) for seed in usable), key=lambda set_: _cost(set_, width, context)
-    )
-    return best if _cost(best, width, context) < _cost(used, width, context) else None
+    now = _cost(used, width, context)
+    costs = {
+        set_: _cost(set_, width, context) for set_ in (_grown(seed, usable, len(used), context) for seed in usable)
+    }
+    better = [
+        set_
+        for set_, cost in costs.items()
+        if cost < now and cost.slowness <= now.slowness and (cost.narrowness <= now.narrowness or cost.slowness < 0)
+    ]
+    return min(better, key=costs.__getitem__, default=None)
+
+
+def closest_among(usable: Sequence[int], count: int, context: Context) -> tuple[int, ...]:
+    """The best linked of these GPUs. Of sets that are alike, the first."""
+    return min((_grown(seed, usable, count, context) for seed in usable), key=lambda set_: _cost(set_, count, context))
 
 
 def _grown(seed: int, usable: Sequence[int], count: int, context: Context) -> tuple[int, ...]:
@@ -95,7 +120,8 @@ def _cost(indices: Sequence[int], width: int, context: Context) -> Cost:
     except Unknown:
         slowness = 0
     busy = sum(held_by_others(gpu, context) >= BUSY_BYTES for gpu in gpus)
-    return Cost(busy, len({gpu.name for gpu in gpus}), slowness, len({gpu.numa_node for gpu in gpus}))
+    lanes = min(gpu.pcie_width or _FULL_WIDTH for gpu in gpus) if width > 1 and slowness >= 0 else _FULL_WIDTH
+    return Cost(busy, len({gpu.name for gpu in gpus}), slowness, -lanes, len({gpu.numa_node for gpu in gpus}))
 
 
 def stop_the_others(context: Context) -> Change:

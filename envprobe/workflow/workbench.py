@@ -15,7 +15,7 @@ from envprobe.launch.command import launch_from_text
 from envprobe.launch.config import load_config, new_config_path
 from envprobe.launch.rewriting import rewritten
 from envprobe.launch.running import running_launches
-from envprobe.search.fixes import fixes_for
+from envprobe.search.fixes import report_with_fixes
 from envprobe.subjects.memory import memory
 from envprobe.whatif.assume import assume, parse_assumptions
 from envprobe.whatif.effective_host import as_seen_by
@@ -97,7 +97,7 @@ class Workbench:
             is_provisional = self._is_unprobed(launch) or not self._model_cache.is_final(launch)
             launch = replace(launch, knows_interpreter=False) if self._is_unprobed(launch) else launch
         evaluation = Evaluation(as_seen_by(launch, host), launch, model, self.matrix)
-        report = with_waivers(report_of(evaluation, fixes_for if fixes else None), self.config.waivers)
+        report = with_waivers(report_with_fixes(evaluation) if fixes else report_of(evaluation), self.config.waivers)
         by_gpu = if_known(memory.on_each_gpu, evaluation.neighbours[-1]) or ()
         return Judged("", launch, evaluation, report, by_gpu, fixes or not report.findings, is_provisional)
 

@@ -1,3 +1,7 @@
+import difflib
+import json
+from unittest import mock
+
 import pytest
 
 from tests.scenes import RTX_4090, check, finding, grouped_4_bit, rules, write_host, write_model
@@ -122,3 +126,83 @@ def test_a_gpu_that_others_fill_is_not_called_too_small():
     write_model()
     fixes = finding(check("vllm serve org/m", {"gpus.0.memory_used_bytes": "75GiB"}), "weights-exceed-gpu")["fixes"]
     assert [fix["summary"] for fix in fixes] == ["Stop what else runs on GPU 0"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("--cuda-graph-sizes 64", "--max-cudagraph-capture-size 64"),
+        ("--cuda-graph-sizes 1 64", "--cudagraph-capture-sizes 1 64"),
+        ("--disable-prefix-caching", "--no-enable-prefix-caching"),
+    ],
+)
+def test_a_renamed_flag_keeps_its_meaning(old, new):
+    write_host(vllm="0.30.0")
+    write_model()
+    assert first_fix(check(f"vllm serve org/m {old}"))["command"] == f"vllm serve org/m {new}"
+
+
+def test_expert_parallelism_stays_when_its_switch_goes():
+    write_host(count=2, engine="sglang", sglang="0.5.6")
+    write_model(architectures=["MixtralForCausalLM"], model_type="mixtral", num_local_experts=8, num_experts_per_tok=2)
+    fix = finding(check("python -m sglang.launch_server --model-path org/m --tp 2 --enable-ep-moe"), "flag-removed")
+    assert fix["fixes"][0]["command"].endswith("--tp 2 --ep-size 2")
+
+
+@pytest.mark.parametrize("more", ["", " --swap-space 4"])
+def test_an_idle_gpu_is_used_before_the_context_is_cut(more):
+    write_host(gpu=RTX_4090, count=2, link="PHB", vllm="0.19.0")
+    write_model(max_position_embeddings=131072)
+    command = "vllm serve org/m --max-model-len 65536"
+    report = check(command + more)
+    firsts = {error["fixes"][0]["command"] for error in report["findings"] if error["severity"] == "error"}
+    assert firsts == {f"{command} --tensor-parallel-size 2"}
+
+
+@pytest.mark.parametrize(("requests", "ranks"), [(1, 2), (10, 4), (500, 8)])
+def test_a_wider_split_holds_the_requests_that_were_asked_for(requests, ranks):
+    write_host(count=8)
+    write_model(
+        hidden_size=8192,
+        intermediate_size=28672,
+        num_attention_heads=64,
+        num_hidden_layers=72,
+        max_position_embeddings=131072,
+    )
+    command = f"vllm serve org/m --max-model-len 32768 --max-num-seqs {requests}"
+    assert first_fix(check(command))["command"] == f"{command} --tensor-parallel-size {ranks}"
+
+
+def test_a_fix_on_rocm_installs_no_cuda_build():
+    write_host(gpu="AMD Instinct MI300X", vllm="0.8.5+rocm", torch="2.6.0+rocm6.3")
+    write_model(architectures=["Ernie4_5ForCausalLM"])
+    fixes = [fix for found in check("vllm serve org/m --model-impl vllm")["findings"] for fix in found["fixes"]]
+    releases = [fix for fix in fixes if "packages.vllm" in fix["assume"]]
+    assert {(fix["assume"]["packages.vllm"].partition("+")[2], fix["install"]) for fix in releases} == {("rocm", None)}
+
+
+def test_no_fix_for_the_host_gives_torch_another_cuda_than_the_engine(envprobe):
+    write_host(vllm="0.35.0")
+    report = envprobe("check", "--json", "--host", "host.json", "--assume", "driver.version=570.133.20").json
+    fixes = finding(report["reports"][0], "driver-too-old")["fixes"]
+    assert [list(fix["assume"]) for fix in fixes] == [["driver.version"]]
+
+
+@pytest.mark.parametrize(("lanes", "moves"), [(16, True), (1, False)])
+def test_a_launch_is_never_moved_to_fewer_lanes(lanes, moves):
+    write_host(gpu=RTX_4090, count=4, link="SYS")
+    write_model()
+    links = [["X" if a == b else "PIX" if {a, b} == {2, 3} else "SYS" for b in range(4)] for a in range(4)]
+    facts = {"topology.links": json.dumps(links), "gpus.*.pcie_width": 16, "gpus.3.pcie_width": lanes}
+    fixes = finding(check("vllm serve org/m -tp 2", facts), "slow-link-in-group")["fixes"]
+    assert [fix["summary"] for fix in fixes] == ["Run on GPU 2,3"] * moves
+
+
+def test_hundreds_of_unknown_flags_are_not_each_compared_with_every_flag(monkeypatch):
+    write_host()
+    write_model()
+    compare = mock.Mock(wraps=difflib.get_close_matches)
+    monkeypatch.setattr(difflib, "get_close_matches", compare)
+    report = check("vllm serve org/m" + "".join(f" --flag-{number} 1" for number in range(300)))
+    assert first_fix(report)["command"] == "vllm serve org/m"
+    assert len({call.args[0] for call in compare.call_args_list}) == 20

@@ -171,3 +171,12 @@ def test_wsl_numbers_its_library_differently_and_has_no_module(probe, root):
     host = probe("pcie", {"driver": "551.61", "library": "12.550.60"}, count=1)
     assert having(host["driver"], state="ok", version="551.61", library_version="551.61")
     assert host["system"]["hypervisor"] == "microsoft"
+
+
+def test_a_gpu_that_may_not_be_opened_is_denied(probe):
+    assert [gpu["denied"] for gpu in probe(changes={"1.open": "!4"}, count=2)["gpus"]] == [None, True]
+
+
+def test_early_r535_writes_longer_process_records(probe):
+    host = probe(changes={"driver": "535.54.03", "wide_processes": 1, "0.processes": "41 6000 42 900"}, count=1)
+    assert [(it["pid"], it["memory_bytes"] // MIB) for it in host["gpus"][0]["processes"]] == [(41, 6000), (42, 900)]

@@ -147,3 +147,33 @@ def test_memory_processors_and_interfaces_agree_with_psutil():
     assert host.system.ram_bytes <= psutil.virtual_memory().total
     assert host.cpu.count == psutil.cpu_count()
     assert set(host.system.network_interfaces) == {name for name in psutil.net_if_addrs() if ":" not in name}
+
+
+def test_a_cuda_home_without_nvcc_hides_the_one_on_the_path(root, tmp_path):
+    write(tmp_path / "bin/nvcc", "#!/bin/sh\nexit 1").chmod(0o755)
+    write(tmp_path / "include/cuda.h", "#define CUDA_VERSION 12040\n")
+    path = str(tmp_path / "bin")
+    assert host_of(root, PATH=path, CUDA_HOME=False, CUDA_PATH=False).system.nvcc == "12.4"
+    assert host_of(root, PATH=path, CUDA_HOME=str(tmp_path / "empty")).system.nvcc is False
+
+
+def test_an_apu_has_its_gtt_and_a_partition_its_bank(root, probe):
+    nodes = "sys/class/kfd/kfd/topology/nodes"
+    for node, version, location in ((1, 110501, 4096), (2, 90402, 8192), (3, 90402, 8193)):
+        text = f"simd_count 80\ngfx_target_version {version}\nlocation_id {location}\ndrm_render_minor {127 + node}"
+        root.write({"properties": text, "mem_banks/0/properties": f"size_in_bytes {48 * GIB}"}, f"{nodes}/{node}")
+    root.write({"mem_info_vram_total": 4 * GIB, "mem_info_gtt_total": 96 * GIB}, "sys/class/drm/renderD128/device")
+    assert [gpu["memory_total_bytes"] // GIB for gpu in probe(changes={"init": "!12"})["gpus"]] == [96, 48, 48]
+
+
+def test_a_jetson_without_nvml_may_have_a_gpu(root, probe):
+    root.write({"etc/nv_tegra_release": "# R35 (release), REVISION: 4.1"})
+    host = probe(changes={"init": "!12"})
+    assert (host["gpus"], host["driver"]["state"]) == (None, None)
+
+
+def test_a_launchs_nccl_file_replaces_the_users(root, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(write(tmp_path / ".nccl.conf", "NCCL_SOCKET_IFNAME=stale0").parent))
+    own = write(tmp_path / "own.conf", "NCCL_SOCKET_IFNAME=lo")
+    assert host_of(root).env["NCCL_SOCKET_IFNAME"] == "stale0"
+    assert host_of(root, NCCL_CONF_FILE=str(own)).env["NCCL_SOCKET_IFNAME"] == "lo"

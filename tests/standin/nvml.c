@@ -133,9 +133,11 @@ int nvmlDeviceGetComputeRunningProcesses_v3(handle gpu, unsigned *count, process
     unsigned room = *count, pid;
     int length;
     bytes mib;
+    /* Early R535 drivers add eight bytes to each record. */
+    size_t stride = sizeof *out + (find("wide_processes") == OK ? 8 : 0);
     OF(gpu, "processes");
     for (*count = 0; sscanf(value, "%u %llu%n", &pid, &mib, &length) == 2; value += length)
-        if ((*count)++ < room) *out++ = (process){pid, mib << 20};
+        if ((*count)++ < room) *(process *)((char *)out + (*count - 1) * stride) = (process){pid, mib << 20};
     return *count > room ? INSUFFICIENT_SIZE : OK;
 }
 

@@ -1,17 +1,17 @@
 """Flags that the release's parser does not have."""
 
 import json
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from envprobe.arguments.parsed import Use
 from envprobe.arguments.values import guessed
-from envprobe.facts.errors import nearest, suggestion
+from envprobe.facts.errors import suggestion
 from envprobe.facts.report import Severity
 from envprobe.matrix.engine_spec import Successor
 from envprobe.rules.context import Context
 from envprobe.rules.result import Change, Result
-from envprobe.subjects.command import flags, reading
+from envprobe.subjects.command import flags, reading, settings
 from envprobe.subjects.command.release_names import (
     around,
     exactly_parsed,
@@ -23,6 +23,7 @@ from envprobe.subjects.command.release_names import (
 
 # More unknown flags than this are no slips of the finger, and each guess is slow.
 _MOST_GUESSES = 20
+_NEAR = 0.85
 
 
 def unknown(context: Context) -> Result | None:
@@ -164,12 +165,26 @@ def _written(uses: list[Use], changes: list[Change | None]) -> list[Change]:
 
 
 def _near(use: Use, spellings: dict[str, Any]) -> str | None:
-    from difflib import SequenceMatcher
-
     typed = f"--{use.key}"
+    for opposite in (typed.replace("--disable-", "--no-enable-", 1), typed.replace("--disable-", "--no-", 1)):
+        if opposite in spellings:
+            return opposite
     fitting = [name for name, flag in spellings.items() if flag.takes == "?" or (flag.takes == "0") != bool(use.values)]
-    name = nearest(typed, fitting)
-    return name if name and SequenceMatcher(None, typed, name).ratio() >= 0.85 else None
+    return _nearest_alike(typed, tuple(fitting))
+
+
+@lru_cache(maxsize=256)
+def _nearest_alike(typed: str, names: tuple[str, ...]) -> str | None:
+    """Remembered, since every what-if of the search for a fix asks again."""
+    from difflib import get_close_matches
+
+    # --enable-x is as near to --disable-x as any slip, and means the opposite.
+    near = get_close_matches(typed, names, cutoff=_NEAR)
+    return next((name for name in near if _turns_off(name) == _turns_off(typed)), None)
+
+
+def _turns_off(name: str) -> bool:
+    return name.startswith("--no-") != ("-dis" in name and "abl" in name)
 
 
 def _renamed(use: Use, name: str) -> Change:
@@ -194,10 +209,10 @@ def _replaced(context: Context, use: Use) -> Change | None:
     if successor.by_hand:
         return None
     if successor.becomes:
-        return _renamed(use, successor.becomes)
+        return _renamed(use, (len(use.values) == 1 and successor.one_becomes) or successor.becomes)
     if successor.into and use.known:
         return _moved_into_json(context, use, successor.into)
-    added = successor.flags
+    added = {name: str(settings.tp(context)) if new == "{tp}" else new for name, new in successor.flags.items()}
     renames = {
         each.typed: new
         for old, new in successor.renames.items()

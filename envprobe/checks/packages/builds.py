@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator, Sequence
 
-from envprobe.facts.host import Gpu
+from envprobe.facts.host import Gpu, Torch
 from envprobe.facts.unknown import Unknown, need
 from envprobe.matrix.tables.packages import packages_table
 from envprobe.rules.context import Context
@@ -33,7 +33,7 @@ def torch_lacks_gpu(context: Context) -> Result | None:
     for gpu in devices.used(context):
         capability = need(gpu.compute_capability, "gpus.compute_capability")
         if torch.architectures:
-            runs = _runs(torch.architectures, capability)
+            runs = _runs(_usable_targets(torch, capability), capability)
             offered = f"has code for {' '.join(torch.architectures)}"
         else:
             served = _served_by_published_torch(context)
@@ -109,6 +109,14 @@ def _runs(targets: Sequence[str], capability: str) -> bool:
             if built <= gpu and (kind == "compute" or built[0] == gpu[0]):
                 return True
     return False
+
+
+def _usable_targets(torch: Torch, capability: str) -> Sequence[str]:
+    """Before CUDA 13.2, Orin runs no native code but its own."""
+    targets = torch.architectures or ()
+    if capability == "8.7" and torch.cuda and satisfies(torch.cuda, "<13.2"):
+        return [target for target in targets if target == "sm_87" or target.startswith("compute_")]
+    return targets
 
 
 def _served_by_published_torch(context: Context) -> str:

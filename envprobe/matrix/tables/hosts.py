@@ -19,6 +19,7 @@ class CompiledModule(Table, frozen=True):
 
 class UnifiedMemory(Table, frozen=True):
     gpus: Words
+    gfx_targets: Words
 
 
 class ContainerSigns(Table, frozen=True):

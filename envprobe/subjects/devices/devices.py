@@ -16,6 +16,15 @@ def visible_indices(context: Context) -> tuple[int, ...]:
 @derived
 def used_indices(context: Context) -> tuple[int, ...]:
     """The host's indices of the GPUs that it would use. A command that is no engine may use them all."""
+    indices = likely_indices(context)
+    chosen = selection(context)
+    if not chosen.is_certain and 0 < len(indices) < chosen.offered:
+        raise Unknown("gpus.order")
+    return indices
+
+
+def likely_indices(context: Context) -> tuple[int, ...]:
+    """As `used_indices`, but in NVML's order where CUDA's cannot be told."""
     indices = visible_indices(context)
     if context.launch_or_none is None or context.engine_name is None:
         return indices
@@ -53,7 +62,9 @@ def _capabilities(context: Context) -> list[str]:
         # Which GPUs are used does not matter where they are all alike.
         gpus = need(context.host.gpus, "gpus")
         if len({gpu.compute_capability for gpu in gpus}) > 1:
-            raise
+            if not context.behaves("asks-nvml-for-capability"):
+                raise
+            gpus = tuple(gpus[index] for index in likely_indices(context))
     if not gpus or gpus[0].vendor == "amd":
         raise NotApplicable
     return [need(gpu.compute_capability, "gpus.compute_capability") for gpu in gpus]

@@ -8,6 +8,7 @@ from envprobe.matrix import hardware
 from envprobe.rules.context import Context, derived
 from envprobe.subjects.command import settings
 from envprobe.subjects.devices import devices
+from envprobe.support.versions import satisfies
 
 # Fastest first, in the words of `nvidia-smi topo -m`. NVLink and AMD's XGMI come before them all.
 _PCIE_LINKS = ("PIX", "PXB", "PHB", "NODE", "SYS")
@@ -82,3 +83,19 @@ def cards_lack_p2p(context: Context) -> bool:
 def nccl_avoids_pcie_p2p(context: Context) -> bool:
     """Whether the launch's variables keep NCCL from peer access over PCIe."""
     return context.variable("NCCL_P2P_DISABLE") == "1" or context.variable("NCCL_P2P_LEVEL") in ("0", "LOC", "NVL")
+
+
+@derived
+def too_far_for_p2p(context: Context) -> bool:
+    """Whether the GPUs that lack NVLink are so far apart that nothing would use peer access between them."""
+    used = devices.used_indices(context)
+    if context.variable("NCCL_P2P_LEVEL") or not satisfies(
+        need(context.host.nccl.version, "nccl.version") or "0", ">=2.23"
+    ):
+        return False
+    # A server's own all-reduce joins two GPUs at any distance, and so does NCCL on AMD's CPUs.
+    if context.kind == "server" and len(groups(context)[0]) == 2:
+        return False
+    if len(used) == 2 and (context.launch_or_none is None or "Intel" not in (context.host.cpu.model or "")):
+        return False
+    return all(link_between(context.host, *pair) not in ("PIX", "PXB") for pair in combinations(used, 2))

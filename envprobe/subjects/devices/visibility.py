@@ -4,11 +4,15 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from envprobe.facts.host import Gpu
+from envprobe.facts.host import Absent, Gpu, MigDevice
 from envprobe.facts.unknown import Unknown, need
 from envprobe.rules.context import Context, derived
+from envprobe.subjects.command import flags
+from envprobe.subjects.devices.order import cuda_order
 
 CUDA_VARIABLE = "CUDA_VISIBLE_DEVICES"
+# An index, or GPU:SLICE, perhaps as CDI's gpu0 or mig0:1.
+_RUNTIME_NAME = r"(?:gpu|mig)?([0-9]{1,9})(?::([0-9]{1,9}))?"
 Fault = Literal["empty", "malformed", "duplicate", "out-of-range", "unknown-uuid"]
 
 
@@ -21,15 +25,40 @@ class Selection(NamedTuple):
     entry: str = ""
     # How many GPUs there were to choose from.
     offered: int = 0
+    # False where CUDA may number the cards otherwise. The indices are then those that NVML's order gives.
+    is_certain: bool = True
 
 
 @derived
 def selection(context: Context) -> Selection:
     """How the visible GPUs were chosen, and the entry at which CUDA stopped reading the variable."""
     gpus = need(context.host.gpus, "gpus")
-    chosen = Selection(granted(context, gpus))
+    offered = granted(context, gpus)
     if context.launch_or_none is None:
-        return chosen
+        return Selection(offered)
+    ordered = cuda_order(context, offered)
+    chosen = _by_variables(context, ordered or offered)
+    by_uuid = chosen.variable == CUDA_VARIABLE and str(context.variable(CUDA_VARIABLE)).startswith(("GPU-", "MIG-"))
+    return chosen._replace(
+        offered=chosen.offered if chosen.fault else len(offered), is_certain=ordered is not None or by_uuid
+    )
+
+
+def launchers_choice(context: Context) -> str | Absent:
+    """The flag with which a launcher picks among all GPUs, and so discards CUDA_VISIBLE_DEVICES."""
+    names = context.spec.replaces_visible if context.engine_name else ()
+    return next((name for name in names if str(flags.typed(context, name)) not in ("False", "all", "-1")), False)
+
+
+def _by_variables(context: Context, offered: tuple[int, ...]) -> Selection:
+    gpus = need(context.host.gpus, "gpus")
+    chosen = Selection(offered)
+    if flag := launchers_choice(context):
+        if flag != context.spec.lists_visible:
+            return chosen
+        listed = flags.typed(context, flag)
+        entries = listed if isinstance(listed, list | tuple) else [listed]
+        return _filtered(context, offered, flag, ",".join(map(str, entries)))
     names = [CUDA_VARIABLE]
     if gpus and gpus[0].vendor == "amd":
         has_own = context.variable("HIP_VISIBLE_DEVICES") is not False
@@ -47,7 +76,7 @@ def most_visible(context: Context) -> int:
         if context.host.gpus_complete or selection(context).variable:
             return len(selection(context).indices)
     except Unknown:
-        if context.variable(CUDA_VARIABLE) is False:
+        if context.variable(CUDA_VARIABLE) is False or launchers_choice(context):
             raise
         return len(entries_of(str(context.variable(CUDA_VARIABLE))))
     raise Unknown("gpus.count")
@@ -59,15 +88,30 @@ def entries_of(text: str) -> list[str]:
 
 def granted(context: Context, gpus: Sequence[Gpu]) -> tuple[int, ...]:
     """What a container or a scheduler hands over. CUDA numbers these from 0."""
-    indices = tuple(range(len(gpus)))
+    indices = tuple(index for index, gpu in enumerate(gpus) if not gpu.denied)
     launch = context.launch_or_none
     if launch is None:
         return indices
     grant = need(launch.container.gpus, "launch.container.gpus") if launch.container else "all"
     if isinstance(grant, tuple):
-        named = (int(entry) if re.fullmatch("[0-9]{1,9}", entry) else _by_uuid(gpus, entry) for entry in grant)
+        if "all" in (names := _granted_names(context)):
+            return indices[: launch.granted_gpus]
+        named = (_by_runtime_name(gpus, name) for name in names)
         indices = tuple(sorted({index for index in named if index in indices and index is not None}))
     return indices[: grant if isinstance(grant, int) else None][: launch.granted_gpus]
+
+
+def _granted_names(context: Context) -> list[str]:
+    container = context.launch_or_none and context.launch.container
+    grant = container.gpus if container else None
+    return [name.removeprefix("nvidia.com/gpu=") for name in grant] if isinstance(grant, tuple) else []
+
+
+def _by_runtime_name(gpus: Sequence[Gpu], name: str) -> int | None:
+    """The GPU of a name that NVIDIA's container runtime takes. A site can define other names."""
+    if name.startswith(("GPU-", "MIG-")):
+        return _by_uuid(gpus, name)
+    return int(need(re.fullmatch(_RUNTIME_NAME, name), "launch.container.gpus")[1])
 
 
 def _filtered(context: Context, offered: tuple[int, ...], variable: str, text: str) -> Selection:
@@ -119,6 +163,26 @@ def _by_uuid(gpus: Sequence[Gpu], entry: str) -> int | None:
 
 def names_mig(context: Context) -> bool:
     return str(context.variable(CUDA_VARIABLE)).startswith("MIG-")
+
+
+def named_slices(context: Context) -> list[str]:
+    """The MIG instances that the launch's variable picks, or else those that its container is given."""
+    if names_mig(context):
+        return entries_of(str(context.variable(CUDA_VARIABLE)))
+    return [name for name in _granted_names(context) if name.startswith("MIG-") or ":" in name]
+
+
+def slices_open_to(context: Context, gpu: Gpu) -> tuple[MigDevice, ...]:
+    """The instances of a GPU on which the launch could land."""
+    instances = gpu.mig_devices if isinstance(gpu.mig_devices, tuple) else ()
+    gpus = need(context.host.gpus, "gpus")
+    for name in named_slices(context):
+        numbered = re.fullmatch(_RUNTIME_NAME, name)
+        if numbered and gpu in gpus[int(numbered[1]) :][:1]:
+            return instances[int(numbered[2]) :][:1]
+        if named := tuple(each for each in instances if each.uuid and each.uuid.startswith(name)):
+            return named
+    return instances
 
 
 @derived

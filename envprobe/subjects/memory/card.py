@@ -10,6 +10,7 @@ from envprobe.matrix import hardware
 from envprobe.matrix.tables.memory import memory_table
 from envprobe.rules.context import Context
 from envprobe.rules.span import GIB, Span, exactly, gibibytes
+from envprobe.subjects.devices.visibility import slices_open_to
 
 
 class Room(Struct, frozen=True):
@@ -26,7 +27,7 @@ class Room(Struct, frozen=True):
 
 def room_on(gpu: Gpu, context: Context) -> Room:
     data = memory_table().card
-    total = _cuda_total(gpu)
+    total = _cuda_total(gpu, context)
     if total.low <= 0:
         raise Unknown("gpus.*.memory_total_bytes")
     own = data.large_card_context if total.likely >= data.large_from * GIB else data.context
@@ -44,9 +45,9 @@ def held_by_others(gpu: Gpu, context: Context) -> int:
     return max(used - launch.held_bytes.get(gpu.uuid, 0), 0)
 
 
-def _cuda_total(gpu: Gpu) -> Span:
+def _cuda_total(gpu: Gpu, context: Context) -> Span:
     if gpu.mig:
-        devices = gpu.mig_devices if isinstance(gpu.mig_devices, tuple) else ()
+        devices = slices_open_to(context, gpu)
         sizes = [need(device.memory_total_bytes, "gpus.*.mig_devices") for device in devices]
         if not sizes:
             raise Unknown("gpus.*.mig_devices")
