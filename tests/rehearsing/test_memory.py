@@ -2,7 +2,7 @@
 
 from envprobe.rehearsal.result import Measured
 from tests.rehearsing.scripted import completed, refused, rehearse
-from tests.scenes import finding, rules
+from tests.scenes import finding, rules, write_host
 
 GIB = 2**30
 SERVE = "vllm serve org/name"
@@ -21,6 +21,7 @@ def test_measured_weights_and_activations_take_room_from_the_cache(engine):
 
 
 def test_a_finding_follows_from_the_measurement_and_its_fix_keeps_to_it(engine):
+    write_host(vllm="0.35.0")
     command = f"{SERVE} --gpu-memory-utilization 0.9 --max-model-len 131072"
     assert rules(rehearse(command)) == []
     full = refused(
