@@ -55,4 +55,4 @@ def test_example(rule_id, example, matrix, tmp_path, monkeypatch):
     got = result.severity if isinstance(result, Fired) else result and "unchecked"
     assert got == {True: rule.severity, False: None}.get(example.fires, example.fires), result
     if isinstance(result, Fired):
-        assert finding_of(result, fixes_for(result, evaluation)).detail
+        assert finding_of(result, evaluation, fixes_for(result, evaluation)).detail
