@@ -152,11 +152,12 @@ class Inspection:
         yield ImportFault("twice", name, detail, stops=stops or None)
 
     def _too_old(self, name: str, requirements: list[Requirement], imports: _Imports) -> Iterator[ImportFault]:
-        for each in filter(self._is_below, requirements):
-            if self._is_imported(name, imports) and self._is_imported(each.required_by, imports):
-                detail = (
-                    f"{name} is {self._installed[name][0].version}, and {each.required_by} requires {each.versions}"
-                )
+        version = self._installed[name][0].version or ""
+        for each in filter(self._is_below, requirements) if self._is_imported(name, imports) else ():
+            # Libraries import what they find installed, as transformers does SciPy, and that breaks on another major.
+            is_major_behind = _numbers(version)[:1] < _numbers(each.versions.partition(">=")[2])[:1]
+            if is_major_behind or self._is_imported(each.required_by, imports):
+                detail = f"{name} is {version}, and {each.required_by} requires {each.versions}"
                 yield ImportFault("too-old", name, detail, stops=None)
                 return
 

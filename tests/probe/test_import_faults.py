@@ -131,6 +131,12 @@ def test_a_package_below_the_floor_of_another(site, judged):
     assert judged() == ("warning", "vLLM may fail as it is imported: algebra is 1.0, and heavy requires >=2.")
 
 
+@pytest.mark.parametrize(("floor", "severity"), [("1.5", None), ("2", "warning")])
+def test_the_floor_of_a_package_that_is_not_seen_to_be_imported(site, judged, floor, severity):
+    add(site, "feature", {"feature/__init__.py": ""}, f"PyYAML>={floor}")
+    assert judged()[0] == severity
+
+
 def test_a_fingerprint_carries_the_fault_and_a_what_if_mends_it(site, judged, envprobe):
     remove(site, "PyYAML*", "yaml")
     Path("host.json").write_text(envprobe("probe", "--json", "--python", "venv").out)
