@@ -76,6 +76,7 @@ class Script(Table, frozen=True):
     begins: dict[str, Seams] = field(default_factory=dict)
     begins_after: dict[str, Seams] = field(default_factory=dict)
     loads_model: Seams = ()
+    loads_expert: Seams = ()
     weighs: Seams = ()
     profiles: Seams = ()
     fatal: Seams = ()

@@ -72,7 +72,7 @@ def _pretend(setup: Mapping[str, Any]) -> None:
 
 
 def _pretend_torch(data: Mapping[str, Any], engine: Mapping[str, Any]) -> None:
-    from . import checkpoints, collectives, cuda, disguise, kernels, measuring, triton_kernels
+    from . import checkpoints, collectives, cuda, disguise, experts, kernels, measuring, triton_kernels
 
     cuda.install()
     kernels.install(data)
@@ -81,6 +81,7 @@ def _pretend_torch(data: Mapping[str, Any], engine: Mapping[str, Any]) -> None:
     for package in data["triton_packages"]:
         triton_kernels.install(package)
     if engine["adapter"] is not None:
+        seams.wrap(engine["loads_expert"], experts.load_first_of_a_kind)
         measuring.install(engine, data["loaded_parameters"])
     disguise.install()
 

@@ -6,6 +6,7 @@ import dis
 import functools
 import os
 import re
+import sys
 import traceback
 from collections.abc import Mapping
 from types import TracebackType
@@ -47,12 +48,15 @@ def follow(engine: Mapping[str, Any]) -> None:
     seams.wrap(engine["fatal"], reporting)
     # Libraries look for a GPU as they load, and then do without.
     seams.after_import("*", lambda module: libcuda.was_called())
-    # argparse prints its reason, and exits with a bare status.
-    seams.replace(
-        ["argparse:ArgumentParser.error"], lambda _: lambda parser, message: raise_as_real(ArgumentError(message))
-    )
+    seams.replace(["argparse:ArgumentParser.error"], lambda original: _refuse_arguments)
     for step in engine["step_over"]:
         seams.wrap(step["seams"], functools.partial(_step_over, step["returns"]))
+
+
+def _refuse_arguments(parser: Any, message: str) -> None:
+    """argparse prints its reason, and exits with a bare status."""
+    print(f"{parser.prog}: error: {message}", file=sys.stderr, flush=True)
+    raise_as_real(ArgumentError(message))
 
 
 def _enter_first(stage: str, function: seams.Function, /, *args: Any, **kwargs: Any) -> Any:
