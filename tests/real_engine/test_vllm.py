@@ -31,11 +31,10 @@ SPOILT = {
     "a wrong shape": ("./reshaped", "weights", "AssertionError"),
     "a tensor too short for the last rank": ("./short -tp 2", "weights", "exceeds dimension size"),
     "no norm on the last stage": ("./no-norm -pp 2", "weights", "not initialized from checkpoint"),
-    "a broken template": ("./template", "app", "TemplateSyntaxError"),
     "an adapter above the rank": ("./smol --enable-lora --lora-modules a=./rank-64", "app", "max_lora_rank"),
     "heads that do not divide": ("./smol -tp 2", "config", "attention heads"),
 }
-OTHERS = {"a missing weight": "./no-weight"}
+OTHERS = {"a missing weight": "./no-weight", "a broken template": "./template"}
 
 
 @pytest.fixture(scope="module")
@@ -90,7 +89,7 @@ def reports(python, folder):
 def test_a_sound_launch_completes(reports, name):
     rehearsal = reports[name]["rehearsal"]
     assert (rehearsal["outcome"], rehearsal["reason"]) == ("completed", None)
-    assert {"weights", "profile", "app"} <= set(rehearsal["held"])
+    assert {"weights", "warm-up", "app"} <= set(rehearsal["held"])
     # Sound is decoded by packages that vLLM does not require.
     assert "request" in rehearsal["held"] or name == "audio"
     assert rules(reports[name]) == []
@@ -107,6 +106,12 @@ def test_a_spoilt_launch_is_refused(reports, name):
 
 def test_a_weight_that_was_never_loaded_is_named(reports):
     assert "layers.7.mlp.down_proj.weight" in finding(reports["a missing weight"], "parameters-unloaded")["detail"]
+
+
+def test_a_template_that_breaks_only_chat_is_named(reports):
+    rehearsal = reports["a broken template"]["rehearsal"]
+    assert rehearsal["outcome"] == "completed"
+    assert any("/v1/chat/completions, which got status" in each for each in rehearsal["not_tried"])
 
 
 def test_the_fix_of_a_refusal_is_rehearsed(reports):
