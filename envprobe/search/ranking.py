@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from envprobe.judge.evaluation import Evaluation, Fired
 from envprobe.judge.report import if_known
+from envprobe.matrix.engine_spec import engine_headings
 from envprobe.rules.context import Context
 from envprobe.search.trial import Trial
 from envprobe.subjects.command import flags, settings
@@ -20,6 +21,7 @@ class Loss(NamedTuple):
 
 
 class Rank(NamedTuple):
+    breaks_a_server: bool
     disturbance: int
     loss: Loss
     adds_warnings: bool
@@ -27,7 +29,19 @@ class Rank(NamedTuple):
 
 
 def rank(trial: Trial) -> Rank:
-    return Rank(trial.disturbance, loss(trial), bool(trial.added_warnings), len(trial.changes))
+    warns = bool(trial.added_warnings)
+    return Rank(_breaks_a_server(trial), trial.disturbance, loss(trial), warns, len(trial.changes))
+
+
+def _breaks_a_server(trial: Trial) -> bool:
+    """Whether it swaps the torch of a server that is installed beside the launch, whose own fix would be to go back."""
+    before, after, launch = trial.start.host, trial.evaluation.host, trial.start.launch
+    if launch is None or before.torch == after.torch:
+        return False
+    others = (
+        each.package for name, each in engine_headings().items() if each.kind == "server" and name != launch.engine
+    )
+    return any(before.package(name) and before.package(name) == after.package(name) for name in others)
 
 
 def loss(trial: Trial) -> Loss:

@@ -206,3 +206,10 @@ def test_hundreds_of_unknown_flags_are_not_each_compared_with_every_flag(monkeyp
     report = check("vllm serve org/m" + "".join(f" --flag-{number} 1" for number in range(300)))
     assert first_fix(report)["command"] == "vllm serve org/m"
     assert len({call.args[0] for call in compare.call_args_list}) == 20
+
+
+@pytest.mark.parametrize(("vllm", "first"), [("0.35.0", "driver.version"), ("false", "packages.torch")])
+def test_a_training_run_does_not_take_a_servers_torch_away(vllm, first):
+    write_host(engine="torchrun", torch="2.14.0", vllm=vllm)
+    write_model()
+    assert first in first_fix(check("torchrun train.py", {"driver.version": "570.133.20"}))["assume"]
