@@ -60,6 +60,14 @@ def test_a_refusal_names_its_stage_its_words_and_its_place(stage):
     assert report["rehearsal"]["where"].startswith("vllm/__init__.py:1")
 
 
+def test_a_refusal_leaves_out_the_settings_that_pydantic_quotes():
+    words = "Value error, too long [type=value_error, input_value=Args({'tokenizer': 'x'}), input_type=Args]"
+    assert (
+        rehearse({"config": f"raise ValueError({words!r})"})["rehearsal"]["reason"]
+        == "ValueError: Value error, too long"
+    )
+
+
 def test_an_unknown_flag_is_refused_in_the_parsers_words():
     report = rehearse(flags=["--enforce-eager"])
     assert outcome(report) == ("refused", "arguments")

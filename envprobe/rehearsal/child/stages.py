@@ -18,6 +18,8 @@ from .pretended import call_as_asked, raise_as_real
 
 _HERE = os.path.dirname(__file__)
 _RAISING = (dis.opmap["RAISE_VARARGS"], dis.opmap["RERAISE"])
+# pydantic follows each reason with a piece of all the settings, and a link.
+_PYDANTIC_INPUT = re.compile(r" \[type=\w+, input_value=.*, input_type=\w+\](\n +For further information .*)?")
 _BEFORE_THE_GPU = ("import", "arguments", "config", "tokenizer")
 current = "import"
 # By stage: the first thing that this process made up in it.
@@ -93,7 +95,7 @@ def report(error: BaseException, *, fatal: bool) -> None:
     steps = _steps(error)
     theirs = [step for step in steps if not _is_ours(step) and not _file(step).startswith("<")]
     last = theirs[-1] if theirs else None
-    message = str(error).strip() or (traceback.extract_tb(last)[0].line if last else "")
+    message = _PYDANTIC_INPUT.sub("", str(error)).strip() or (traceback.extract_tb(last)[0].line if last else "")
     emit(
         "error",
         stage=current,
