@@ -17,6 +17,9 @@ def doubt(error: Error, run: Run, stepped_over: Collection[str]) -> str | None:
             return reason
     if error.ours or (error.places and re.match(doubts.hardware_code, error.places[-1]) and error.stage != "import"):
         return None if "invalid device ordinal" in error.words else "the pretended GPU cannot do this"
+    is_from_shapes = error.places and re.match(doubts.shape_code, error.places[-1])
+    if is_from_shapes and not error.words.startswith(("RuntimeError", "IndexError")):
+        return "torch cannot do this without a tensor's values"
     if any(re.search(pattern, error.words) for pattern in doubts.certain):
         return None
     if part := _made_up_part(error, run):
@@ -49,4 +52,4 @@ def _made_up_part(error: Error, run: Run) -> str | None:
 def _is_meant(error: Error, run: Run) -> bool:
     if error.words.startswith(("OutOfResources", "PTXASError")):
         return True
-    return error.deliberate and (where(error) or "").startswith(f"{run.engine}/")
+    return error.deliberate and error.places[-1].startswith(f"{run.engine}/")

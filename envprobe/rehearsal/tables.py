@@ -22,6 +22,7 @@ class Doubts(Table, frozen=True):
     certain: tuple[str, ...]
     passers: str
     hardware_code: str
+    shape_code: str
     messages: dict[str, tuple[str, ...]]
 
 

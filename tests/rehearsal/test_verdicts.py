@@ -19,6 +19,10 @@ from tests.standin.toy_engine import install_toy_engine
 
 LAUNCH = ["--host", "host.json", "--python", "venv", "--offline", "--", "vllm", "serve", "./model"]
 REFUSAL = "raise ValueError('no such layer')"
+SHAPE_FUNCTION = """
+import runpy
+runpy.run_path(os.path.dirname(__file__) + "/../torch/_refs.py", run_name="torch._refs")["exponential"]()
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -84,6 +88,8 @@ def test_an_unknown_flag_is_refused_in_the_parsers_words():
         ("construction", "import subprocess; subprocess.run(['ninja', '-v', '-C', '.'])", "builds no kernels"),
         ("weights", "os.kill(os.getpid(), 11)", "died without saying why"),
         ("app", "os.kill(os.getpid(), 11)", "SIGSEGV"),
+        ("weights", SHAPE_FUNCTION, "without a tensor's values"),
+        ("kv-cache", SHAPE_FUNCTION, "without a tensor's values"),
         ("kv-cache", "[][0]", "did not raise this on purpose"),
     ],
 )

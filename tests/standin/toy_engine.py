@@ -116,6 +116,10 @@ if engine.exitcode:
     raise RuntimeError("Engine core initialization failed. See root cause above.")
 asyncio.run(Server(build_app()).startup())
 """,
+    "torch/_refs.py": """
+def exponential():
+    raise AssertionError("generator is not supported in refs")
+""",
     "uvicorn/server.py": UVICORN,
 }
 

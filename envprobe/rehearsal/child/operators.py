@@ -44,6 +44,8 @@ def run(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], place
     if not places and place is None:
         return call_as_asked(function, *args, **kwargs)
     name = name_of(function)
+    # No shape depends on it, and some shape functions refuse one.
+    kwargs = {key: value for key, value in kwargs.items() if key != "generator"}
     written = hollow.tensors_in([kwargs.get("out")])
     if _is_in_place(name) or kwargs.get("inplace"):
         written = hollow.tensors_in(args[:1] or [kwargs.get("tensor")])
