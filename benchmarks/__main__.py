@@ -97,8 +97,9 @@ def target(measured: str, wanted: str, met: bool) -> bool:
 
 PARTS = {
     "startup": report_startup,
-    "scaling": report_scaling,
+    # Before scaling makes this process large: Linux counts its peak memory towards that of the fleet's report.
     "fleet": report_fleet,
+    "scaling": report_scaling,
     "tui": report_tui,
     "rehearsal": report_rehearsal,
 }
