@@ -38,6 +38,7 @@ class HostKey:
         launches = repr(([job.launch for job in situation.jobs], assumptions))
         self._names_devices = bool(_NAMES_A_DEVICE.search(launches))
         self._names_interfaces = _NAMES_INTERFACES in launches or "network_interfaces" in read
+        self._rough_sizes = ("shm_bytes",) if _weighs_ram(situation, launches) else ("ram_bytes", "shm_bytes")
 
     def key(self, facts: dict[str, Any]) -> bytes:
         """Raises AttributeError, TypeError or ValueError for some of the documents that are no fingerprint."""
@@ -49,7 +50,7 @@ class HostKey:
         if gpus := facts.get("gpus"):
             kept["gpus"] = [_gpu(gpu, left_out) for gpu in gpus]
         if system := facts.get("system"):
-            kept["system"] = system | {name: _roughly(system.get(name)) for name in ("ram_bytes", "shm_bytes")}
+            kept["system"] = system | {name: _roughly(system.get(name)) for name in self._rough_sizes}
             if names := system.get("network_interfaces"):
                 by_name = self._names_interfaces or _NAMES_INTERFACES in variables
                 kept["system"]["network_interfaces"] = by_name and [n for n in names if not n.startswith(self._passing)]
@@ -60,6 +61,17 @@ class HostKey:
             kept[section] = values | {name: type(values.get(name)).__name__}
         # From version 3 on, marshal's output depends on which equal strings are one object.
         return hashlib.sha256(marshal.dumps(kept, 2)).digest()
+
+
+def _weighs_ram(situation: Situation, launches: str) -> bool:
+    """Whether a rule on the size of RAM may apply: it names no flag, or one that a launch has."""
+    launches = launches.replace("_", "-")
+    for rule in situation.matrix.rules:
+        if rule.condition and "ram_bytes" in rule.condition:
+            flags = re.findall(r"--([\w-]+)", rule.condition)
+            if not flags or any(flag in launches for flag in flags):
+                return True
+    return False
 
 
 def _gpu(gpu: dict[str, Any], left_out: list[str]) -> dict[str, Any]:

@@ -46,6 +46,15 @@ def test_one_node_with_another_driver_is_the_outlier(envprobe, fleet):
     assert "1 host: gpu005, against group 1" in text
 
 
+def test_a_little_less_ram_counts_where_a_launch_sets_some_aside(envprobe, fleet):
+    write_model()
+    fleet(gpu(1), {"system.ram_bytes": "515GiB"})
+    fleet(gpu(2), {"system.ram_bytes": "512GiB"})
+    report = envprobe("fleet", "report", "fleet", "--json", *SERVE, "--swap-space", "180").json
+    hosts = {found["finding"]["rule"]: found["hosts"] for found in report["findings"]}
+    assert hosts["swap-space-exceeds-ram"] == gpu(2)
+
+
 def test_other_hardware_in_numbers_is_no_outlier(envprobe, fleet):
     fleet(gpu(*range(1, 9)))
     fleet(["a1", "a2", "a3", "a4"], {"gpus.*.name": "NVIDIA A100-SXM4-80GB"})
