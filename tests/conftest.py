@@ -1,8 +1,14 @@
 import os
+import signal
 
 import pytest
 
 from tests.harness import run_envprobe
+
+
+def pytest_configure():
+    # A job in the background ignores Ctrl-C, and would hand that down to the programs that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -205,7 +205,7 @@ def test_ending_envprobe_leaves_no_process_and_no_file(ending):
     used = until(scratch)
     assert used.exists()
     process.send_signal(ending)
-    assert "Traceback" not in process.communicate()[1]
+    assert "Traceback" not in process.communicate(timeout=60)[1]
     until(lambda: not engine_processes() and not used.exists())
 
 
