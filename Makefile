@@ -16,7 +16,7 @@ screenshot: .venv/installed
 	$(BIN)/python scripts/screenshot.py docs/screenshot.svg
 
 test: .venv/installed
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .
