@@ -87,8 +87,8 @@ class Attempt:
     def finish(self) -> None:
         self.is_over = self.is_finished = True
 
-    def give_up(self, reason: str, stage: str | None = None) -> None:
-        self.doubts.setdefault(stage or self.stage, reason)
+    def give_up(self, reason: str) -> None:
+        self.doubts.setdefault(self.stage, reason)
         self.is_over = True
 
     def got_past(self, stage: str) -> bool:

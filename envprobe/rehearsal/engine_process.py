@@ -101,10 +101,6 @@ class EngineProcess:
         self.is_ready = False
         self._confined.stop()
 
-    @property
-    def peak_bytes(self) -> int:
-        return self._confined.peak_bytes
-
     def _last_words(self) -> str:
         said = self.log().strip().rpartition("\n")[2][:300]
         return f"The interpreter ended without a word of its own{f', after: {said}' if said else '.'}"

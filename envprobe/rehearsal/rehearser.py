@@ -43,11 +43,6 @@ class Rehearser:
     def scratch(self) -> str:
         return self._own_scratch().path
 
-    @property
-    def peak_bytes(self) -> int:
-        """The most memory that the engine which is now imported has held, with all its processes."""
-        return self._process.peak_bytes if self._process else 0
-
     def cancel(self) -> None:
         self._is_cancelled = True
         self._stop()

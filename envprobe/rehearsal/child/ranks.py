@@ -37,10 +37,6 @@ def choose(tensor_parallel: int, pipeline_parallel: int, *, reads_checkpoint: bo
     return main
 
 
-def is_fork() -> bool:
-    return _last_step is not None
-
-
 def then_finish(step: str, function: Function, /, *args: Any, **kwargs: Any) -> Any:
     result = function(*args, **kwargs)
     finish(step)
